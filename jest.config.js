@@ -1,0 +1,26 @@
+const project = (displayName, ...testMatch) => ({
+  displayName,
+  testMatch: testMatch.map((pattern) => `<rootDir>/${pattern}`),
+  extensionsToTreatAsEsm: ['.ts'],
+  transform: { '\\.ts$': ['ts-jest', { useESM: true }] },
+  moduleNameMapper: {
+    '^nestjs-locked$': '<rootDir>/libs/redis-lock/src/index.ts',
+    '^nestjs-locked/opentelemetry$': '<rootDir>/libs/redis-lock/src/opentelemetry.ts',
+    '^(\\.{1,2}/.*)\\.js$': '$1',
+  },
+  modulePathIgnorePatterns: ['<rootDir>/dist', '<rootDir>/build', '<rootDir>/.cache'],
+  globalSetup: '<rootDir>/test/support/global-setup.js',
+});
+
+export default {
+  testTimeout: 60_000,
+  // Most of a test's time is spent waiting for a server, so two workers pay even on two cores.
+  maxWorkers: 2,
+  projects: [
+    project('library', 'libs/**/*.spec.ts', 'test/library/**/*.spec.ts'),
+    project('sample', 'apps/**/*.spec.ts', 'test/sample/**/*.spec.ts'),
+    project('faults', 'test/faults/**/*.spec.ts'),
+    project('chaos', 'test/chaos/**/*.spec.ts'),
+    project('page', 'test/page/**/*.spec.ts'),
+  ],
+};
