@@ -1,0 +1,102 @@
+import type { ServerResponse } from 'node:http';
+import {
+  type CallHandler,
+  type ExecutionContext,
+  HttpException,
+  HttpStatus,
+  Inject,
+  Injectable,
+  type NestInterceptor,
+} from '@nestjs/common';
+import { ContextIdFactory, ModuleRef } from '@nestjs/core';
+import { lastValueFrom, type Observable, share } from 'rxjs';
+import { type LockBusyError, LockKeyError } from '../errors.js';
+import { innermostCall } from '../locking/call-chain.js';
+import type { Locker } from '../locking/locker.js';
+import { lockSettings } from '../settings.js';
+import { lockedStream, type StreamRunner } from './locked-stream.js';
+import { LOCKER } from './locker-lookup.js';
+import { BINDING, GUARD, type RequestBinding, requestScope } from './request-binding.js';
+
+const CLIENT_CLOSED_REQUEST = 499;
+
+/** Node's own response, which Fastify wraps and Express extends. */
+function rawResponse(context: ExecutionContext): ServerResponse | undefined {
+  if (context.getType() !== 'http') return undefined;
+  const response = context.switchToHttp().getResponse<ServerResponse & { raw?: ServerResponse }>();
+  return response.raw ?? response;
+}
+
+/** Takes the lock that `@LockedRequest` describes, after guards and before pipes. Other routes pass through. */
+@Injectable()
+export class LockInterceptor implements NestInterceptor {
+  /** @internal */
+  constructor(
+    @Inject(LOCKER) private readonly locker: Locker,
+    @Inject(ModuleRef) private readonly moduleRef: ModuleRef,
+  ) {}
+
+  intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
+    const handler = context.getHandler();
+    const binding: RequestBinding | undefined =
+      Reflect.getMetadata(BINDING, handler) ?? Reflect.getMetadata(BINDING, context.getClass());
+    // Bound to both the controller and the route, the interceptor runs twice.
+    if (!binding || requestScope.getStore()?.context === context) return next.handle();
+
+    const source = (): Observable<unknown> => {
+      const guard: unknown = Reflect.getMetadata(GUARD, handler);
+      const call = innermostCall()!;
+      const handled = requestScope.run({ context, call, guard }, () => next.handle());
+      if (guard || Reflect.getMetadata('__sse__', handler)) return handled;
+      // A route that a subclass added to a locked controller has no guard, so only staying subscribed shows its end.
+      const shared = handled.pipe(share());
+      call.retain();
+      queueMicrotask(
+        () =>
+          void lastValueFrom(shared)
+            .catch(() => {})
+            .finally(() => call.leave()),
+      );
+      return shared;
+    };
+    return lockedStream(this.runner(binding, context), source, (error) => this.busy(binding, context, error));
+  }
+
+  private runner(binding: RequestBinding, context: ExecutionContext): StreamRunner {
+    return async (work, onBusy, unsubscribed) => {
+      const { locker } = this;
+      const waiting = new AbortController();
+      const leave = (): void => waiting.abort(new HttpException('The client left.', CLIENT_CLOSED_REQUEST));
+      const response = rawResponse(context);
+      unsubscribed.addEventListener('abort', () => waiting.abort());
+      response?.once('close', leave);
+      if (response?.destroyed) leave();
+
+      let running: Promise<unknown>;
+      try {
+        const name = binding.name ?? `${context.getClass().name}.${context.getHandler().name}`;
+        const settings = lockSettings(locker.defaults, binding.options, name);
+        running = locker.run(binding.keys(context), settings, work, onBusy, waiting.signal);
+      } catch (error) {
+        const blamed = error instanceof LockKeyError ? new LockKeyError(error.message, HttpStatus.BAD_REQUEST) : error;
+        running = Promise.reject(locker.log.report(blamed));
+      }
+      return running.finally(() => response?.off('close', leave));
+    };
+  }
+
+  private async busy({ options }: RequestBinding, context: ExecutionContext, error: LockBusyError): Promise<unknown> {
+    if (options.onBusy === 'skip') return undefined;
+    try {
+      if (!options.onBusy) throw error;
+      const contextId = ContextIdFactory.getByRequest(context.getArgByIndex(0));
+      const controller: unknown = await this.moduleRef.resolve(context.getClass(), contextId, { strict: false });
+      return await options.onBusy.call(controller, error, context);
+    } catch (refusal) {
+      const response = rawResponse(context);
+      if (response && !response.headersSent && !response.hasHeader('Retry-After'))
+        response.setHeader('Retry-After', '1');
+      throw refusal;
+    }
+  }
+}

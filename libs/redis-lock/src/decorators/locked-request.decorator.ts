@@ -1,0 +1,75 @@
+import { type ExecutionContext, UseInterceptors } from '@nestjs/common';
+import { MetadataScanner } from '@nestjs/core';
+import { LockUsageError } from '../errors.js';
+import { below, compileTemplates, type Resolver } from '../keys/template.js';
+import { keyList } from '../keys/values.js';
+import type { LockedRequestOptions } from '../options.js';
+import { checkLockOptions } from '../settings.js';
+import { LockInterceptor } from './lock.interceptor.js';
+import { BINDING, GUARD, guardHandler, type RequestBinding } from './request-binding.js';
+import { decoratedMethod, type Method } from './wrapping.js';
+
+/** A template such as `'cart:<params.id>'`, several, or a function of the execution context. */
+export type RequestLockKey = string | readonly string[] | ((context: ExecutionContext) => string | readonly string[]);
+
+const REQUEST_PARTS = ['params', 'query', 'body', 'headers', 'user'];
+
+function requestOf(context: ExecutionContext): unknown {
+  if (context.getType() === 'http') return context.switchToHttp().getRequest();
+  throw new LockUsageError(
+    `@LockedRequest templates read HTTP requests. For ${context.getType()}, give a function as the key.`,
+  );
+}
+
+const resolveInRequest: Resolver<ExecutionContext> = ([part, ...path]) => {
+  if (!REQUEST_PARTS.includes(part)) {
+    throw new LockUsageError(
+      `@LockedRequest: <${part}> names no part of a request. The parts are: ${REQUEST_PARTS.join(', ')}.`,
+    );
+  }
+  // Node gives header names in lower case, and a header's name may have dots.
+  return below(requestOf, [part, ...(part === 'headers' ? [path.join('.').toLowerCase()] : path)]);
+};
+
+/** Guards the methods that Nest could take for handlers, inherited ones too: those that have any metadata. */
+function guardHandlers(prototype: Record<string, Method>): void {
+  for (const name of new MetadataScanner().getAllMethodNames(prototype)) {
+    const method = prototype[name];
+    if (Reflect.getOwnMetadataKeys(method).length === 0 || Reflect.hasOwnMetadata(GUARD, method)) continue;
+    Object.defineProperty(prototype, name, { value: guardHandler(method), writable: true, configurable: true });
+  }
+}
+
+/** Runs a route, or each route of a controller, only while it holds a lock whose key comes from the request. */
+export function LockedRequest(
+  key: RequestLockKey,
+  options: LockedRequestOptions = {},
+): MethodDecorator & ClassDecorator {
+  checkLockOptions('@LockedRequest', options);
+  const binding: RequestBinding =
+    typeof key === 'function'
+      ? { keys: (context) => keyList(key(context)), name: undefined, options }
+      : { keys: compileTemplates(key, resolveInRequest, '@LockedRequest'), name: [key].flat().join(', '), options };
+
+  const bind = (holder: object, where: string): void => {
+    if (Reflect.hasOwnMetadata(BINDING, holder)) {
+      throw new LockUsageError(`${where} is there twice. Give one of them an array of keys.`);
+    }
+    Reflect.defineMetadata(BINDING, binding, holder);
+  };
+
+  return (target: object, property?: string | symbol, descriptor?: PropertyDescriptor): void => {
+    if (property === undefined) {
+      const controller = target as Function;
+      bind(controller, `@LockedRequest on ${controller.name}`);
+      guardHandlers(controller.prototype);
+      UseInterceptors(LockInterceptor)(controller);
+      return;
+    }
+    const where = `@LockedRequest on ${target.constructor.name}.${String(property)}`;
+    const handler = guardHandler(decoratedMethod(target, descriptor, where));
+    bind(handler, where);
+    descriptor!.value = handler;
+    UseInterceptors(LockInterceptor)(target, property, descriptor!);
+  };
+}

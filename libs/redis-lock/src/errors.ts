@@ -1,0 +1,92 @@
+import { HttpException, HttpStatus } from '@nestjs/common';
+
+/** The stable code of each error. */
+export type LockErrorCode = 'LOCK_BUSY' | 'LOCK_UNAVAILABLE' | 'LOCK_LOST' | 'LOCK_KEY' | 'LOCK_USAGE';
+
+/** How a lock was lost. */
+export type LossReason = 'expired' | 'gone' | 'forced' | 'max-hold' | 'shutdown' | 'released';
+
+const LOSSES: Record<LossReason, string> = {
+  expired: 'its lease ran out before it could be renewed',
+  gone: 'Redis no longer has it',
+  forced: 'it was released by force',
+  'max-hold': 'it was held for longer than maxHold',
+  shutdown: 'the app shut down while it was held',
+  released: 'it has already been released',
+};
+
+/**
+ * The base of the library's errors. Each is an `HttpException` with its `code` in the body. Keys often hold ids, so
+ * neither the body nor `message` has the key.
+ */
+export abstract class LockError extends HttpException {
+  protected constructor(
+    readonly code: LockErrorCode,
+    statusCode: number,
+    message: string,
+    readonly key?: string,
+    cause?: unknown,
+  ) {
+    super({ statusCode, code, message }, statusCode, { cause });
+  }
+
+  /** What GraphQL servers copy into the error that the client sees. */
+  get extensions(): { code: LockErrorCode } {
+    return { code: this.code };
+  }
+}
+
+/** `wait` ran out, or the key's queue in this process is full. HTTP 409. */
+export class LockBusyError extends LockError {
+  declare readonly code: 'LOCK_BUSY';
+  declare readonly key: string;
+
+  constructor(key: string, message: string = 'The lock is busy. Try again later.') {
+    super('LOCK_BUSY', HttpStatus.CONFLICT, message, key);
+  }
+}
+
+/** Redis did not answer or refused (see `cause`), or the app is closing. HTTP 503. */
+export class LockUnavailableError extends LockError {
+  declare readonly code: 'LOCK_UNAVAILABLE';
+
+  /** `why` reaches clients, so it must name no host and no key. */
+  constructor(key: string | undefined, why: string, cause?: unknown) {
+    super('LOCK_UNAVAILABLE', HttpStatus.SERVICE_UNAVAILABLE, `Locks are unavailable: ${why}.`, key, cause);
+  }
+}
+
+/** The lock was lost while it was needed, so the work may have overlapped another holder's. HTTP 500. */
+export class LockLostError extends LockError {
+  declare readonly code: 'LOCK_LOST';
+  declare readonly key: string;
+  /** What the method returned, if it did. Not enumerable, so that loggers leave it out. */
+  declare readonly result: unknown;
+
+  constructor(
+    key: string,
+    readonly reason: LossReason,
+    result?: unknown,
+  ) {
+    super('LOCK_LOST', HttpStatus.INTERNAL_SERVER_ERROR, `The lock was lost: ${LOSSES[reason]}.`, key);
+    Object.defineProperty(this, 'result', { value: result });
+  }
+}
+
+/** The key cannot be built. HTTP 500, or 400 when it comes from the request. */
+export class LockKeyError extends LockError {
+  declare readonly code: 'LOCK_KEY';
+
+  constructor(message: string, statusCode: number = HttpStatus.INTERNAL_SERVER_ERROR) {
+    super('LOCK_KEY', statusCode, message);
+  }
+}
+
+/** A programming mistake, such as a bad option. HTTP 500. */
+export class LockUsageError extends LockError {
+  declare readonly code: 'LOCK_USAGE';
+
+  constructor(message: string, key?: string) {
+    super('LOCK_USAGE', HttpStatus.INTERNAL_SERVER_ERROR, message, key);
+  }
+}

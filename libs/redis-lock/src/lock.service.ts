@@ -1,0 +1,122 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { LOCKER } from './decorators/locker-lookup.js';
+import { type LockBusyError, LockUsageError } from './errors.js';
+import { keyList, singleKey } from './keys/values.js';
+import { HandleView, type HeldLock, type LockHandle } from './locking/held-lock.js';
+import type { Locker } from './locking/locker.js';
+import type { AcquireOptions, TryAcquireOptions, WithLockOptions } from './options.js';
+import { checkLockOptions, lockSettings } from './settings.js';
+import type { LockState } from './store/lock-store.js';
+
+/** Whether locks can be taken now. `reason` names no host and no key. */
+export type LockHealth = { available: true } | { available: false; reason: string };
+
+/** Takes locks without a decorator, and shows who holds what. */
+@Injectable()
+export class LockService {
+  /** @internal */
+  constructor(@Inject(LOCKER) private readonly locker: Locker) {}
+
+  /** Runs `fn` while it holds `key`, or all of several keys, and gives its result. */
+  withLock<T>(
+    key: string | readonly string[],
+    fn: (lock: HeldLock) => T | Promise<T>,
+    options?: WithLockOptions & { onBusy?: undefined },
+  ): Promise<T>;
+  /** Runs `fn` while it holds `key`, and gives its result, or that of `onBusy` if the lock is busy. */
+  withLock<T, F = T>(
+    key: string | readonly string[],
+    fn: (lock: HeldLock) => T | Promise<T>,
+    options: Omit<WithLockOptions, 'onBusy'> & { onBusy: (error: LockBusyError) => F | Promise<F> },
+  ): Promise<T | F>;
+  /** Runs `fn` while it holds `key`, and gives its result, or `undefined` if the lock is busy and `onBusy` skips. */
+  withLock<T, F = never>(
+    key: string | readonly string[],
+    fn: (lock: HeldLock) => T | Promise<T>,
+    options?: WithLockOptions<F>,
+  ): Promise<T | F | undefined>;
+  withLock(
+    key: string | readonly string[],
+    fn: (lock: HeldLock) => unknown,
+    options?: WithLockOptions,
+  ): Promise<unknown> {
+    const { locker } = this;
+    try {
+      if (typeof fn !== 'function') throw new LockUsageError('withLock takes a key, then a function, then options.');
+      if (options === undefined) return locker.run(keyList(key), locker.defaults, fn);
+      checkLockOptions('withLock', options);
+      return locker.run(keyList(key), lockSettings(locker.defaults, options), fn, options.onBusy, options.signal);
+    } catch (error) {
+      return Promise.reject(locker.log.report(error));
+    }
+  }
+
+  /** Takes `key` and renews it until the handle is released. It neither re-enters a lock nor can be re-entered. */
+  acquire(key: string, options: AcquireOptions = {}): Promise<LockHandle> {
+    return this.takeHandle('acquire', key, options) as Promise<LockHandle>;
+  }
+
+  /** Like `acquire`, but tries once, and gives `null` if the lock is busy. */
+  tryAcquire(key: string, options: TryAcquireOptions = {}): Promise<LockHandle | null> {
+    return this.takeHandle('tryAcquire', key, options);
+  }
+
+  /** Who holds `key` and how many wait for it, or `null` if it is free. */
+  inspect(key: string): Promise<LockState | null> {
+    return this.logged(() => this.locker.store.inspect(singleKey(key)));
+  }
+
+  /** The locks in use whose keys start with `keyPrefix`, which is plain text, in no particular order. */
+  async *list(keyPrefix: string = ''): AsyncIterable<LockState> {
+    try {
+      if (typeof keyPrefix !== 'string') throw new LockUsageError('list takes the start of a key, as a string.');
+      yield* this.locker.store.list(keyPrefix);
+    } catch (error) {
+      throw this.locker.log.report(error);
+    }
+  }
+
+  /** Takes `key` from its holders, tells them, and serves the next waiter. Gives whether it had any holder. */
+  forceRelease(key: string): Promise<boolean> {
+    return this.logged(async () => (await this.locker.store.evict(singleKey(key))).length > 0);
+  }
+
+  /** Tells whether locks can be taken now, by taking one on every master. Never rejects. */
+  async health(): Promise<LockHealth> {
+    const reason = await this.locker.probe();
+    return reason === undefined ? { available: true } : { available: false, reason };
+  }
+
+  /** A handle is a call whose work is to wait for `release()`. */
+  private takeHandle(
+    caller: 'acquire' | 'tryAcquire',
+    key: string,
+    options: AcquireOptions,
+  ): Promise<LockHandle | null> {
+    const { locker } = this;
+    return new Promise((resolve, reject) => {
+      const work = (lock: HeldLock): Promise<void> =>
+        new Promise((finish) => resolve(new HandleView(lock, () => (finish(), ended))));
+      let ended: Promise<void>;
+      try {
+        checkLockOptions(caller, options);
+        const once = caller === 'tryAcquire';
+        const settings = lockSettings(locker.defaults, { ...options, reentrant: false, wait: once ? 0 : options.wait });
+        ended = locker
+          .run([singleKey(key)], settings, work, once ? 'skip' : undefined, options.signal)
+          // Once the handle is out, these do nothing: a loss is told by its signal, and `release()` never rejects.
+          .then(() => resolve(null), reject);
+      } catch (error) {
+        reject(locker.log.report(error));
+      }
+    });
+  }
+
+  private async logged<T>(action: () => Promise<T>): Promise<T> {
+    try {
+      return await action();
+    } catch (error) {
+      throw this.locker.log.report(error);
+    }
+  }
+}

@@ -1,0 +1,82 @@
+import { AsyncResource } from 'node:async_hooks';
+
+/** Something that must happen at a time on the monotonic clock. */
+export abstract class Alarm {
+  ringsAt = 0;
+  /** Its place in the heap, or -1 while it is not set. */
+  heapIndex = -1;
+
+  abstract ring(now: number): void;
+}
+
+/** The timer never sleeps longer, so an alarm that is further off than this is set without touching it. */
+const LONGEST_SLEEP_MS = 400;
+
+/** The watchdog: every deadline, heartbeat and renewal of an app, on one timer. Those due together share a batch. */
+export class Alarms {
+  /** A binary heap, the soonest first. */
+  private readonly heap: Alarm[] = [];
+  private timer: NodeJS.Timeout | undefined;
+  private timerAt = Infinity;
+  /** Alarms ring here, not in the async context of whichever caller started the timer. */
+  private readonly scope = new AsyncResource('nestjs-locked');
+
+  set(alarm: Alarm, at: number): void {
+    if (at === Infinity) return this.clear(alarm);
+    alarm.ringsAt = at;
+    this.settle(alarm, alarm.heapIndex < 0 ? this.heap.length : alarm.heapIndex);
+    if (at < this.timerAt) this.startTimer();
+  }
+
+  clear(alarm: Alarm): void {
+    const index = alarm.heapIndex;
+    if (index < 0) return;
+    alarm.heapIndex = -1;
+    const last = this.heap.pop()!;
+    if (last !== alarm) this.settle(last, index);
+    else if (index === 0 && this.timerAt !== -Infinity) this.startTimer();
+  }
+
+  private startTimer(): void {
+    clearTimeout(this.timer);
+    this.timerAt = Infinity;
+    if (this.heap.length === 0) return;
+    const now = performance.now();
+    this.timerAt = Math.min(this.heap[0].ringsAt, now + LONGEST_SLEEP_MS);
+    this.timer = this.scope.runInAsyncScope(() => setTimeout(this.ringDue, Math.max(0, Math.ceil(this.timerAt - now))));
+  }
+
+  private readonly ringDue = (): void => {
+    // Keeps the alarms that are set meanwhile from starting the timer, each in turn.
+    this.timerAt = -Infinity;
+    try {
+      const now = performance.now();
+      while (this.heap.length > 0 && this.heap[0].ringsAt <= now) {
+        const alarm = this.heap[0];
+        this.clear(alarm);
+        alarm.ring(now);
+      }
+    } finally {
+      this.startTimer();
+    }
+  };
+
+  /** Puts `alarm` where it belongs, starting from the hole at `index`. */
+  private settle(alarm: Alarm, index: number): void {
+    const { heap } = this;
+    while (index > 0 && heap[(index - 1) >> 1].ringsAt > alarm.ringsAt) index = this.move((index - 1) >> 1, index);
+    for (let child = index * 2 + 1; child < heap.length; child = index * 2 + 1) {
+      if (child + 1 < heap.length && heap[child + 1].ringsAt < heap[child].ringsAt) child++;
+      if (heap[child].ringsAt >= alarm.ringsAt) break;
+      index = this.move(child, index);
+    }
+    heap[index] = alarm;
+    alarm.heapIndex = index;
+  }
+
+  private move(from: number, to: number): number {
+    this.heap[to] = this.heap[from];
+    this.heap[to].heapIndex = to;
+    return from;
+  }
+}

@@ -1,0 +1,28 @@
+import type { Call } from './call.js';
+import { Refusal } from './wait.js';
+
+const watched = new WeakMap<AbortSignal, { calls: Set<Call>; listener: () => void }>();
+
+const cancel = (call: Call, signal: AbortSignal): void =>
+  call.refuse(new Refusal('cancelled', undefined, signal.reason));
+
+/** Refuses `call` when `signal` aborts. Calls that share a signal share one listener, since Node warns at eleven. */
+export function watchSignal(signal: AbortSignal, call: Call): void {
+  if (signal.aborted) return cancel(call, signal);
+  let entry = watched.get(signal);
+  if (!entry) {
+    const calls = new Set<Call>();
+    // The last first, so that no caller is promoted to contender only to be cancelled.
+    entry = { calls, listener: () => [...calls].reverse().forEach((each) => cancel(each, signal)) };
+    watched.set(signal, entry);
+    signal.addEventListener('abort', entry.listener);
+  }
+  entry.calls.add(call);
+}
+
+export function unwatchSignal(signal: AbortSignal, call: Call): void {
+  const entry = watched.get(signal);
+  if (!entry?.calls.delete(call) || entry.calls.size > 0) return;
+  watched.delete(signal);
+  signal.removeEventListener('abort', entry.listener);
+}

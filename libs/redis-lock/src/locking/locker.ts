@@ -1,0 +1,185 @@
+import { randomUUID } from 'node:crypto';
+import { LockBusyError, LockLostError, LockUnavailableError, LockUsageError } from '../errors.js';
+import { channels, type LockEvent } from '../events.js';
+import type { LockLog } from '../log.js';
+import { type LockSettings, type ModuleSettings, UNLIMITED } from '../settings.js';
+import type { LockStore } from '../store/lock-store.js';
+import { callChain, innermostCall, isNested, outerHold } from './call-chain.js';
+import { Call } from './call.js';
+import { unwatchSignal, watchSignal } from './cancellation.js';
+import { Drain } from './drain.js';
+import type { HeldLock } from './held-lock.js';
+import { Hold } from './hold.js';
+import { lazyResultError } from './lazy-results.js';
+import { Lease } from './lease.js';
+import { List } from './list.js';
+import { LocalQueues } from './local-queues.js';
+import { Runtime } from './runtime.js';
+import { Tenure, type TenureHost } from './tenure.js';
+import { Refusal, type Wait } from './wait.js';
+
+const CLOSING = new Refusal('unavailable', 'the app is closing');
+
+export type OnBusy = 'skip' | ((error: LockBusyError) => unknown);
+
+const kindOf = (limit: number): string =>
+  limit === 1 ? 'exclusive' : limit === UNLIMITED ? `mode: 'shared'` : `permits: ${limit}`;
+
+/** The locks of one app. Every way of taking one ends up in `run`. */
+export class Locker implements TenureHost {
+  readonly defaults: LockSettings;
+  readonly queues: LocalQueues;
+  readonly drain: Drain;
+  private readonly runtime: Runtime;
+  private readonly waitingCalls = new List<Call>();
+  private state: 'open' | 'draining' | 'closed' = 'open';
+  private drained: Promise<void> | undefined;
+
+  constructor(
+    readonly store: LockStore,
+    private readonly settings: ModuleSettings,
+    readonly log: LockLog,
+  ) {
+    this.defaults = settings.defaults;
+    this.runtime = new Runtime(store);
+    this.queues = new LocalQueues(this.runtime, settings.maxWaiters);
+    this.drain = new Drain(this.runtime.alarms);
+  }
+
+  /** Takes all of `keys`, runs `work`, and gives them up. One function, since each `async` layer costs every call. */
+  async run(
+    keys: string[],
+    settings: LockSettings,
+    work: (lock: HeldLock) => unknown,
+    onBusy?: OnBusy,
+    signal?: AbortSignal,
+  ): Promise<unknown> {
+    const call = new Call(this, keys[0], innermostCall());
+    let now = performance.now();
+    const deadline = now + settings.wait;
+    this.startWaiting(call, signal);
+
+    // Every call takes its keys in the same order, so no two can each hold what the other waits for.
+    for (const key of keys.length === 1 ? keys : keys.toSorted()) {
+      const askedAt = now;
+      const wait = call.refusal ?? this.ask(call, key, settings, deadline, now);
+      const outcome = wait instanceof Refusal ? wait : await (call.wait = wait).outcome;
+      now = performance.now();
+      if (outcome instanceof Lease) call.holds.push(new Hold(new Tenure(this, outcome, settings, now - askedAt, now)));
+      else if (outcome instanceof Hold) call.holds.push(outcome);
+      else call.refuse(outcome);
+      if (call.refusal) {
+        this.stopWaiting(call, signal);
+        return this.turnAway(call, call.refusal, { key, name: settings.name, waited: now - askedAt }, onBusy);
+      }
+    }
+
+    let result: unknown;
+    let loss: LockLostError | undefined;
+    try {
+      this.stopWaiting(call, signal);
+      loss = call.findLoss();
+      if (loss) throw loss;
+      for (const hold of call.holds) if (!hold.parent) hold.tenure.begin(now);
+      result = await callChain.run(call, work, call.view(call.holdOn(call.key)!));
+    } finally {
+      now = performance.now();
+      call.findLoss(now);
+      const released = call.leave(now);
+      if (released) await released;
+    }
+    // The release itself may have found the lock gone.
+    loss = call.findLoss(now);
+    if (loss) throw new LockLostError(loss.key, loss.reason, result);
+    const lazy = lazyResultError(result, call.key);
+    if (lazy) throw this.log.report(lazy);
+    return result;
+  }
+
+  /** Takes and releases a lock on every server, unseen by events and the log. Gives the reason if that fails. */
+  async probe(): Promise<string | undefined> {
+    if (this.state !== 'open') return CLOSING.why;
+    await this.store.open();
+    const attempts = this.store.probeKeys(`nestjs-locked:probe:${randomUUID()}:`).map(async (key) => {
+      const now = performance.now();
+      const wait = this.queues.join(key, this.defaults, now, now);
+      const outcome = wait instanceof Refusal ? wait : await wait.outcome;
+      if (outcome instanceof Refusal) return outcome.why;
+      return new Promise<undefined>((resolve) => outcome.release(performance.now(), 0, () => resolve(undefined)));
+    });
+    return (await Promise.all(attempts)).find((why) => why !== undefined);
+  }
+
+  /** Turns away everyone but the running holders and what they call, and waits for those, up to `drainTimeout`. */
+  shutDown(): Promise<void> {
+    return (this.drained ??= (async (): Promise<void> => {
+      this.state = 'draining';
+      this.refuseWaiters((call) => !isNested(call));
+      await this.drain.finished(this.settings.drainTimeout);
+      this.state = 'closed';
+      this.refuseWaiters(() => true);
+      // Their work may still be running, so their keys are left to expire.
+      for (const agent of this.runtime.agents.values()) if (agent instanceof Lease) agent.lose('shutdown');
+    })());
+  }
+
+  private startWaiting(call: Call, signal: AbortSignal | undefined): void {
+    this.drain.add();
+    this.waitingCalls.push(call);
+    if (signal) watchSignal(signal, call);
+    if (this.state === 'closed' || (this.state === 'draining' && !isNested(call))) call.refuse(CLOSING);
+  }
+
+  private stopWaiting(call: Call, signal: AbortSignal | undefined): void {
+    call.wait = undefined;
+    if (signal) unwatchSignal(signal, call);
+    this.waitingCalls.remove(call);
+    this.drain.remove();
+  }
+
+  private ask(
+    call: Call,
+    key: string,
+    settings: LockSettings,
+    deadline: number,
+    now: number,
+  ): Wait<Lease> | Wait<Hold> | Refusal {
+    // Losing the key that was taken last ends this wait. Those before it are watched already.
+    const previous = call.holds.at(-1)?.tenure;
+    const outer = settings.reentrant ? outerHold(call, key) : undefined;
+    const loss = previous?.check(now) ?? outer?.tenure.check(now);
+    if (loss) return new Refusal('cancelled', undefined, loss);
+    previous?.watch(call);
+    if (!outer) return this.queues.join(key, settings, deadline, now);
+
+    const held = outer.tenure.settings.limit;
+    if (settings.limit >= held) return outer.enter(this.runtime.alarms, deadline, now);
+    const message =
+      `A nested call asks for a lock (${kindOf(settings.limit)}) that is stricter than the one its caller holds on ` +
+      `the same key (${kindOf(held)}), and would wait for itself. Take the stricter one in the outer call.`;
+    return new Refusal('cancelled', undefined, this.log.report(new LockUsageError(message, key)));
+  }
+
+  private async turnAway(
+    call: Call,
+    { kind, why, cause }: Refusal,
+    event: LockEvent,
+    onBusy?: OnBusy,
+  ): Promise<unknown> {
+    if (kind !== 'cancelled' && channels[kind].hasSubscribers) channels[kind].publish(event);
+    const released = call.leave();
+    // In an outage the releases would only make the answer late. They go on in the background.
+    if (kind === 'unavailable') throw this.log.report(new LockUnavailableError(event.key, why!, cause));
+    await released;
+    if (kind === 'cancelled') throw cause;
+    if (onBusy === 'skip') return undefined;
+    const error = new LockBusyError(event.key, why);
+    if (onBusy) return onBusy(error);
+    throw error;
+  }
+
+  /** The last first, so that no caller is promoted to contender only to be refused. */
+  private refuseWaiters(chosen: (call: Call) => boolean): void {
+    for (let call = this.waitingCalls.last; call; call = call.previous) if (chosen(call)) call.refuse(CLOSING);
+  }
+}

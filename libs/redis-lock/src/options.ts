@@ -1,0 +1,73 @@
+import type { ExecutionContext } from '@nestjs/common';
+import type { Cluster, Redis, RedisOptions } from 'ioredis';
+import type { LockBusyError } from './errors.js';
+
+/** The options that a module can set for every lock. Durations are whole milliseconds. */
+export interface LockDefaults {
+  /** How long to queue. `0` tries once, and `Infinity` never gives up. Default 10,000. */
+  wait?: number;
+  /** How long a dead holder keeps others out. Renewed every third of it. At least 100; default 10,000. */
+  lease?: number;
+  /** After this long the signal aborts and renewal stops. Default `Infinity`. */
+  maxHold?: number;
+  /** `true` serves callers in strict order of arrival at Redis. By default processes take turns. */
+  fair?: boolean;
+  /** `false` makes a call that is nested in a holder of its key queue like any other. Default `true`. */
+  reentrant?: boolean;
+}
+
+/** The options of every kind of lock. */
+export interface LockOptions extends LockDefaults {
+  /** The key stays taken until this long after the grant, though the call returns at once. Default 0. */
+  minHold?: number;
+  /** `'shared'` holders coexist with each other, and not with an `'exclusive'` one, the default. */
+  mode?: 'exclusive' | 'shared';
+  /** Lets this many holders in at once. Not together with `mode`. */
+  permits?: number;
+  /** Labels events and metrics. */
+  name?: string;
+}
+
+/** The options of `LockService.withLock`. `F` is what the fallback gives. */
+export interface WithLockOptions<F = unknown> extends LockOptions {
+  /** Cancels the wait, which then rejects with the signal's reason. */
+  signal?: AbortSignal;
+  /** When this lock is busy: resolve `undefined`, or what the function gives. */
+  onBusy?: 'skip' | ((error: LockBusyError) => F | Promise<F>);
+}
+
+/** The options of `LockService.acquire`. */
+export type AcquireOptions = Omit<WithLockOptions, 'onBusy' | 'reentrant'>;
+
+/** The options of `LockService.tryAcquire`. */
+export type TryAcquireOptions = Omit<AcquireOptions, 'wait'>;
+
+/** The options of `@Locked`. */
+export interface LockedOptions extends LockOptions {
+  /** When this lock is busy: resolve `undefined`, or what the function gives. It has the method's `this` and arguments. */
+  onBusy?: 'skip' | ((this: any, error: LockBusyError, ...args: any[]) => unknown);
+  /** `true` if the method returns an `Observable` and its declared return type does not show it. */
+  observable?: boolean;
+}
+
+/** The options of `@LockedRequest`. */
+export interface LockedRequestOptions extends LockOptions {
+  /** When this lock is busy: answer with nothing, or with what the function gives. Its `this` is the controller. */
+  onBusy?: 'skip' | ((this: any, error: LockBusyError, context: ExecutionContext) => unknown);
+}
+
+/** The options of `RedisLockModule`. Numbers and booleans may also be text, as they are in the environment. */
+export interface RedisLockModuleOptions {
+  /** A URL, ioredis options, or the app's own client, whose settings are copied. Default `redis://127.0.0.1:6379`. */
+  connection?: string | RedisOptions | Redis | Cluster;
+  /** Starts every key and channel. No braces. Default `lock:`. */
+  prefix?: string;
+  /** Options for every lock that does not set its own. */
+  defaults?: LockDefaults;
+  /** How many replicas must have a grant or renewal before it counts. Default 0. */
+  replicas?: number;
+  /** How many calls of this process may wait for one key. One more is busy at once. Default 10,000. */
+  maxWaiters?: number;
+  /** How many milliseconds shutdown waits for running holders before it aborts their signals. Default 10,000. */
+  drainTimeout?: number;
+}

@@ -1,0 +1,45 @@
+// The names of keys and channels. Two releases in a rolling deploy must agree on every one, so none may change.
+
+export const BUCKETS = 1024;
+
+/** FNV-1a over the key's UTF-16 code units, folded so that the high bits count too. */
+export function bucketOf(key: string): number {
+  let hash = 0x811c9dc5;
+  for (let i = 0; i < key.length; i++) hash = Math.imul(hash ^ key.charCodeAt(i), 0x01000193);
+  return (hash ^ (hash >>> 16)) & (BUCKETS - 1);
+}
+
+/** The names in one bucket. Its number is their hash tag, so they share a Cluster slot whatever braces a key has. */
+export interface BucketNames {
+  /** These two are followed by the user's key. */
+  readonly lock: string;
+  readonly queue: string;
+  readonly mark: string;
+}
+
+const escapeGlob = (text: string): string => text.replace(/[*?[\]\\]/g, '\\$&');
+
+export class KeyLayout {
+  readonly buckets: readonly BucketNames[];
+  /** Followed by a process id. */
+  readonly channelPrefix: string;
+
+  constructor(private readonly prefix: string) {
+    this.channelPrefix = `${prefix}wake:`;
+    this.buckets = Array.from({ length: BUCKETS }, (_, bucket) => ({
+      lock: `${prefix}{${bucket}}:lock:`,
+      queue: `${prefix}{${bucket}}:queue:`,
+      mark: `${prefix}{${bucket}}:mark`,
+    }));
+  }
+
+  /** A `SCAN` pattern for the locks whose keys start with `keyPrefix`. It can match more: check with `keyOf`. */
+  pattern(keyPrefix: string): string {
+    return `${escapeGlob(this.prefix)}{*}:lock:${escapeGlob(keyPrefix)}*`;
+  }
+
+  /** The user's key in the name of a lock, or `undefined` for any other name. */
+  keyOf(name: string): string | undefined {
+    return /^\{\d+\}:lock:(.*)$/s.exec(name.slice(this.prefix.length))?.[1];
+  }
+}

@@ -1,0 +1,21 @@
+import type { Connection } from './connection.js';
+
+/** What is wrong with a server's set-up, as far as locks go. A server that hides INFO gets no complaint. */
+export async function serverProblems(connection: Connection): Promise<string[]> {
+  const info = await connection.request((client) => client.info()).catch(() => '');
+  const field = (name: string): string | undefined => new RegExp(`^${name}:(.*)`, 'm').exec(info)?.[1];
+  const limit = Number(field('maxmemory'));
+  const policy = field('maxmemory_policy');
+
+  const problems: string[] = [];
+  if (limit > 0 && policy !== 'noeviction') {
+    problems.push(
+      `Redis may evict locks that are held, since its maxmemory-policy is ${policy}. Set it to noeviction.`,
+    );
+  } else if (limit > 0 && Number(field('used_memory')) >= limit) {
+    problems.push('Redis is full (maxmemory), and will refuse new locks until memory is freed.');
+  }
+  if (field('role') === 'slave')
+    problems.push('Redis is a read-only replica, and will refuse locks. Connect to its master.');
+  return problems;
+}
