@@ -98,6 +98,14 @@ export abstract class Topology {
     else server.signal('SIGSTOP');
   }
 
+  /** Keeps a master's writes from its replica, which stays up. The returned function lets it connect again. */
+  async severReplica(master: RedisServer): Promise<() => Promise<unknown>> {
+    const replica = await this.replicaOf(master);
+    await command(replica, 'CONFIG', 'SET', 'masterauth', 'refused-by-the-master');
+    await command(master, 'CLIENT', 'KILL', 'TYPE', 'replica');
+    return () => command(replica, 'CONFIG', 'SET', 'masterauth', '');
+  }
+
   /** Restarts or thaws a failed server, and resolves when it has a role and the topology is whole again. */
   async rejoin(server: RedisServer): Promise<void> {
     await this.revive(server);

@@ -1,0 +1,68 @@
+// What the tests of outages, crashes and failovers share.
+import { expect } from '@jest/globals';
+import type { LockService } from 'nestjs-locked';
+import type { RedisServer } from '../../tools/redis-server.js';
+import { afterTest, bootApp, type ModuleOptions, type TestApp } from './apps.js';
+import { Relay } from './relay.js';
+import { type Address, command, HOST } from './topology.js';
+import { until } from './waiting.js';
+
+/** What a busy machine may add to a bound that the library promises. */
+export const SLACK = 750;
+
+/** Longer than any test, so that a key which becomes free was released and did not expire. */
+export const LONG_LEASE = 120_000;
+
+/** Stops a topology or a relay when the test ends. */
+export async function forThisTest<T extends { stop(): Promise<void> }>(starting: Promise<T>): Promise<T> {
+  const started = await starting;
+  afterTest(() => started.stop());
+  return started;
+}
+
+export function addressOf({ port }: { port: number }): Address {
+  return { redis: { host: HOST, port } };
+}
+
+/** Gives the milliseconds since it was made. */
+export function stopwatch(): () => number {
+  const start = performance.now();
+  return () => performance.now() - start;
+}
+
+/** An app behind a relay of its own. It has connected and loaded its scripts, so a fault hits the call under test. */
+export async function bootBehindRelay(
+  server: { port: number },
+  options: ModuleOptions = {},
+): Promise<TestApp & { relay: Relay }> {
+  const relay = await forThisTest(Relay.start(server.port));
+  const booted = await bootApp({ ...options, connection: relay.url });
+  afterTest(() => relay.heal());
+  await booted.locks.withLock('warm-up', () => undefined);
+  return { ...booted, relay };
+}
+
+/** The library's keys on one server, without the buckets' marks, which stay. */
+export async function keysOn(server: RedisServer): Promise<string[]> {
+  return (await command<string[]>(server, 'KEYS', '*')).filter((key) => !key.endsWith(':mark'));
+}
+
+/** The Redis key in which the server keeps the holders of a lock, if there are any. */
+export async function holdersKeyOn(server: RedisServer, key: string): Promise<string | undefined> {
+  return (await keysOn(server)).find((name) => name.endsWith(`:lock:${key}`));
+}
+
+export async function untilNothingLeftOn(server: RedisServer): Promise<void> {
+  await until(async () => (await keysOn(server)).length === 0);
+}
+
+/** Names of locks that live on this master, found by taking some and looking. */
+export async function lockNamesOn(master: RedisServer, locks: LockService): Promise<string[]> {
+  const candidates = Array.from({ length: 30 }, (_, index) => `item-${index}`);
+  const stored = await locks.withLock(candidates, () => keysOn(master));
+  return candidates.filter((name) => stored.some((key) => key.endsWith(`:lock:${name}`)));
+}
+
+export async function expectBusy(locks: LockService, key: string): Promise<void> {
+  await expect(locks.withLock(key, () => 'entered', { wait: 0 })).rejects.toMatchObject({ code: 'LOCK_BUSY' });
+}
