@@ -1,0 +1,25 @@
+import { HttpException, HttpStatus, Injectable } from '@nestjs/common';
+import { Locked } from 'nestjs-locked';
+import { simulateWork } from '../../strategies/work.js';
+import { UserRepository } from './user.repository.js';
+
+function tooFrequent(): never {
+  throw new HttpException('Logins are too frequent. Try again shortly.', HttpStatus.TOO_MANY_REQUESTS);
+}
+
+@Injectable()
+export class LoginService {
+  constructor(private readonly users: UserRepository) {}
+
+  async login(openId: string): Promise<string> {
+    const [userId] = await this.users.idsOf(openId);
+    if (userId) return userId;
+    await simulateWork();
+    return this.users.create(openId);
+  }
+
+  @Locked('login:<openId>', { wait: 3000, onBusy: tooFrequent })
+  async loginLocked(openId: string): Promise<string> {
+    return this.login(openId);
+  }
+}

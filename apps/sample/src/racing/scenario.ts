@@ -1,0 +1,63 @@
+import type { Strategy } from '../strategies/dispatcher.js';
+import type { Client } from './client.js';
+import type { Crowd, Visit } from './crowd.js';
+
+export interface Verdict {
+  holds: boolean;
+  text: string;
+}
+
+/** A method of the sample, for the page to show. The file is relative to `src`. */
+export interface CodeReference {
+  file: string;
+  method: string;
+}
+
+export interface Contender {
+  strategy: Strategy;
+  /** Whether it must keep the rule. The others are there to break it. */
+  safe: boolean;
+  about: string;
+  code: CodeReference;
+}
+
+export interface Setting {
+  client: Client;
+  /** New for each run, so that runs share no data. */
+  id: string;
+  strategy: Strategy;
+  requests: number;
+}
+
+export interface Contest extends Crowd {
+  /** Reads back from storage what the crowd did. */
+  judge(visits: Visit[]): Promise<Verdict>;
+}
+
+/** One race: its data, its crowd and its rule. */
+export interface Scenario {
+  name: string;
+  title: string;
+  story: string;
+  requests: { usual: number; most: number };
+  contenders: Contender[];
+  prepare(setting: Setting): Promise<Contest>;
+}
+
+/** The three strategies that every case has, given its service's plain method. Its twin's name ends in `Locked`. */
+export function usualContenders(file: string, method: string, lockedAbout: string): Contender[] {
+  return [
+    { strategy: 'unsafe', safe: false, about: 'No lock: all read before any has written.', code: { file, method } },
+    {
+      strategy: 'process-lock',
+      safe: false,
+      about: 'A mutex inside each replica: right alone, wrong with two.',
+      code: { file: 'strategies/process-lock.ts', method: 'run' },
+    },
+    { strategy: 'locked', safe: true, about: lockedAbout, code: { file, method: `${method}Locked` } },
+  ];
+}
+
+export const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
+
+export const countServed = (visits: Visit[]): number => visits.filter(({ outcome }) => outcome === 'served').length;

@@ -1,0 +1,7 @@
+/** The lease in the two races about leases, short so that outlasting it takes little time. */
+export const SHORT_LEASE = 600;
+
+/** How long the simulated work takes. A `stall` also freezes the whole replica, as a long garbage collection would. */
+export const WORK = { normal: 100, slow: 900, stall: 2000 } as const;
+
+export type WorkKind = keyof typeof WORK;
