@@ -1,0 +1,61 @@
+// One process's callers of one library.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Redis } from 'ioredis';
+import { serve } from '../child.js';
+import { type Library, machineTime, type Workload } from '../workloads.js';
+import { openLibrary } from './libraries.js';
+
+const HURRY_AFTER_MS = 2500;
+
+export interface Round {
+  readonly workload: Workload;
+  /** The shared key, or the start of every key. The counter is `<key>:counter`. */
+  readonly key: string;
+  readonly startAt: number;
+}
+
+export interface Calls {
+  /** From each call to the start of its work, in milliseconds. */
+  readonly waits: number[];
+  /** The calls that ended while the callers still looped. */
+  readonly inTime: number;
+  readonly endedAt: number;
+  readonly hurried: boolean;
+}
+
+const [library, url] = process.argv.slice(2);
+const lock = await openLibrary[library as Library](url);
+const data = new Redis(url);
+
+async function play({ workload: { callers, sharedKey, milliseconds }, key, startAt }: Round): Promise<Calls> {
+  const counter = `${key}:counter`;
+  const waits: number[] = [];
+  let calls = 0;
+  let inTime = 0;
+  let hurried = false;
+
+  await sleep(startAt - machineTime());
+  const endAt = performance.now() + startAt - machineTime() + milliseconds;
+  const hurry = setTimeout(() => lock.hurry?.((hurried = true)), HURRY_AFTER_MS);
+
+  async function caller(): Promise<void> {
+    let askedAt = performance.now();
+    const work = async (): Promise<void> => {
+      waits.push(performance.now() - askedAt);
+      if (sharedKey) await data.set(counter, Number(await data.get(counter)) + 1);
+    };
+    for (;;) {
+      await lock.run(sharedKey ? key : `${key}:${calls++}`, work);
+      askedAt = performance.now();
+      if (askedAt >= endAt) return;
+      inTime++;
+    }
+  }
+
+  await Promise.all(Array.from({ length: callers }, caller));
+  clearTimeout(hurry);
+  lock.hurry?.(false);
+  return { waits, inTime, endedAt: machineTime(), hurried };
+}
+
+serve(play);

@@ -1,0 +1,68 @@
+// Very many waiters on one key, or very many locks held at once.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type LockHandle, LockService, RedisLockModule } from 'nestjs-locked';
+import { serve } from '../child.js';
+import { boot } from './app.js';
+
+/** Three renewals of the default lease. */
+const HOLD_MS = 10_500;
+
+export interface Crowd {
+  readonly kind: 'waiters' | 'fair waiters' | 'held locks';
+  readonly size: number;
+  /** Leaves out the time spent holding. */
+  readonly warmUp?: boolean;
+}
+
+export interface Cost {
+  /** For each lock, from asking to the end of its release, without the time spent holding. */
+  readonly microseconds: number;
+  /** Heap for each waiter or held lock. */
+  readonly bytes: number;
+  readonly lost: number;
+}
+
+const app = await boot(RedisLockModule.forRoot({ connection: process.argv[2], defaults: { wait: Infinity } }));
+const locks = app.get(LockService);
+
+function heap(): number {
+  gc!();
+  return process.memoryUsage().heapUsed;
+}
+
+async function timed<T>(action: () => T): Promise<[milliseconds: number, result: Awaited<T>]> {
+  const start = performance.now();
+  const result = await action();
+  return [performance.now() - start, result];
+}
+
+async function waiters(size: number, fair: boolean): Promise<Cost> {
+  const blocker = await locks.acquire('crowded');
+  const before = heap();
+  const [asking, calls] = await timed(async () => {
+    const started = Array.from({ length: size }, () => locks.withLock('crowded', () => {}, { fair }));
+    // Answered after all that was asked before it.
+    await locks.inspect('another');
+    return started;
+  });
+  const bytes = (heap() - before) / size;
+  const [serving, outcomes] = await timed(() => Promise.allSettled([blocker.release(), ...calls]));
+  const lost = outcomes.filter(({ status }) => status === 'rejected').length;
+  return { microseconds: ((asking + serving) * 1000) / size, bytes, lost };
+}
+
+async function heldLocks(size: number, holdFor: number): Promise<Cost> {
+  const before = heap();
+  const [taking, handles] = await timed(() =>
+    Promise.all(Array.from({ length: size }, (_, i): Promise<LockHandle> => locks.acquire(`held:${i}`))),
+  );
+  await sleep(holdFor);
+  const bytes = (heap() - before) / size;
+  const [releasing] = await timed(() => Promise.all(handles.map((handle) => handle.release())));
+  const lost = handles.filter(({ signal }) => signal.aborted).length;
+  return { microseconds: ((taking + releasing) * 1000) / size, bytes, lost };
+}
+
+serve(({ kind, size, warmUp }: Crowd) =>
+  kind === 'held locks' ? heldLocks(size, warmUp ? 0 : HOLD_MS) : waiters(size, kind === 'fair waiters'),
+);
