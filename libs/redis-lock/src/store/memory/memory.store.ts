@@ -1,4 +1,5 @@
 import { hostname } from 'node:os';
+import { LockUnavailableError } from '../../errors.js';
 import {
   type Answer,
   type Claim,
@@ -32,6 +33,7 @@ export class MemoryStore implements LockStore {
   private readonly entries = new Map<string, Entry>();
   private listener: StoreListener | undefined;
   private lastFence = 0;
+  private closed = false;
 
   listen(listener: StoreListener): void {
     this.listener = listener;
@@ -79,6 +81,7 @@ export class MemoryStore implements LockStore {
   }
 
   async inspect(key: string): Promise<LockState | null> {
+    this.assertOpen(key);
     return this.change(key, undefined, (entry, now, advance) => {
       advance();
       return entry.holders.size > 0 ? { key, holders: describe(entry, now), waiting: entry.queue.size } : null;
@@ -86,6 +89,7 @@ export class MemoryStore implements LockStore {
   }
 
   async *list(keyPrefix: string): AsyncIterable<LockState> {
+    this.assertOpen();
     for (const key of Array.from(this.entries.keys())) {
       const state = key.startsWith(keyPrefix) && (await this.inspect(key));
       if (state) yield state;
@@ -93,6 +97,7 @@ export class MemoryStore implements LockStore {
   }
 
   async evict(key: string): Promise<LockHolder[]> {
+    this.assertOpen(key);
     return this.change(key, undefined, (entry, now) => {
       const evicted = describe(entry, now);
       for (const [id, { fence }] of entry.holders) soon(() => this.listener?.evicted(id, fence));
@@ -106,7 +111,12 @@ export class MemoryStore implements LockStore {
   }
 
   async close(): Promise<void> {
+    this.closed = true;
     this.entries.clear();
+  }
+
+  private assertOpen(key?: string): void {
+    if (this.closed) throw new LockUnavailableError(key, 'the app is closing');
   }
 
   /** Runs `action` on the key's live holders and queue, then lets in whoever fits. `asker` hears of that by reply. */
