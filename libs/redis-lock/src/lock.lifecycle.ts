@@ -7,6 +7,7 @@ import {
 } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
 import { type App, LOCKER, runningApps } from './decorators/locker-lookup.js';
+import { LockUsageError } from './errors.js';
 import type { Locker } from './locking/locker.js';
 
 /** Ties an app's locks to its start and its shutdown. */
@@ -18,6 +19,13 @@ export class LockLifecycle implements App, OnModuleInit, BeforeApplicationShutdo
     @Inject(LOCKER) readonly locker: Locker,
     @Inject(DiscoveryService) private readonly discovery: DiscoveryService,
   ) {
+    // Each import has locks of its own, and where a provider stands would decide which it gets.
+    if (discovery.getProviders().filter(({ token }) => token === LOCKER).length > 1) {
+      throw new LockUsageError(
+        'RedisLockModule is imported more than once. It is global, so import it in the root module only. ' +
+          'In a test, replace it with overrideModule().',
+      );
+    }
     // Not in onModuleInit: that of another module may run first, and call a locked method.
     runningApps.add(this);
   }
