@@ -5,10 +5,8 @@ import type { Locker } from '../locking/locker.js';
 import { applessLog } from '../log.js';
 import { processWide } from '../process-wide.js';
 
-/** Its text is what Nest prints when the module is missing. */
+/** A token, and the property that it is injected into. Its text is what Nest prints when the module is missing. */
 export const LOCKER = Symbol.for('nestjs-locked: import RedisLockModule.forRoot() or .forTesting()');
-
-const INJECTED = Symbol.for('nestjs-locked:locker');
 
 /** A running app. It is asked about instances that got no injection, because a factory made them. */
 export interface App {
@@ -20,11 +18,11 @@ export const runningApps: Set<App> = processWide('apps', () => new Set());
 
 /** Has Nest give every instance of the class its app's locker, in whatever scope. */
 export function injectLocker(prototype: object): void {
-  Inject(LOCKER)(prototype, INJECTED);
+  Inject(LOCKER)(prototype, LOCKER);
 }
 
 export function lockerOf(instance: unknown, where: string): Locker {
-  const injected = (instance as { [INJECTED]?: Locker } | undefined)?.[INJECTED];
+  const injected = (instance as { [LOCKER]?: Locker } | undefined)?.[LOCKER];
   if (injected) return injected;
   if (instance) for (const app of runningApps) if (app.owns(instance)) return app.locker;
   throw applessLog.report(
