@@ -1,10 +1,10 @@
 // Boots Nest apps for a test. Importing this file makes Jest close them, newest first, when the test ends.
 import 'reflect-metadata';
 import { format } from 'node:util';
-import { afterAll, afterEach, beforeAll } from '@jest/globals';
+import { afterAll, afterEach, beforeAll, jest } from '@jest/globals';
 import { Module } from '@nestjs/common';
 import type { DynamicModule, INestApplication, INestApplicationContext, ModuleMetadata } from '@nestjs/common';
-import { NestFactory } from '@nestjs/core';
+import { type AbstractHttpAdapter, NestFactory } from '@nestjs/core';
 import { Redis, type RedisOptions } from 'ioredis';
 import { LockService, RedisLockModule } from 'nestjs-locked';
 import { RedisServer, type RedisServerOptions } from '../../tools/redis-server.js';
@@ -104,17 +104,20 @@ export async function bootApp(setup: LockSetup, metadata: ModuleMetadata = {}): 
   return track(await NestFactory.createApplicationContext(rootModule(setup, metadata), appOptions));
 }
 
+async function adapterFor(platform: Platform): Promise<AbstractHttpAdapter> {
+  if (platform === 'express') return new (await import('@nestjs/platform-express')).ExpressAdapter();
+  // This plugin only runs Express-style middleware, and it requires an ES module, which Jest cannot do before Node 24.9.
+  jest.unstable_mockModule('@fastify/middie', () => ({ default: undefined }));
+  return new (await import('@nestjs/platform-fastify')).FastifyAdapter({ skipMiddie: true });
+}
+
 /** An app that listens on a free loopback port. */
 export async function bootHttpApp(
   setup: LockSetup,
   metadata: ModuleMetadata,
   platform: Platform = 'express',
 ): Promise<HttpTestApp> {
-  const adapter =
-    platform === 'express'
-      ? new (await import('@nestjs/platform-express')).ExpressAdapter()
-      : new (await import('@nestjs/platform-fastify')).FastifyAdapter();
-  const booted = track(await NestFactory.create(rootModule(setup, metadata), adapter, appOptions));
+  const booted = track(await NestFactory.create(rootModule(setup, metadata), await adapterFor(platform), appOptions));
   await booted.app.listen(0, '127.0.0.1');
   // A connection that an aborted request left behind would keep the server from closing.
   afterTest(() => booted.app.getHttpServer().closeAllConnections());
