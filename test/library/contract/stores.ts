@@ -1,0 +1,59 @@
+// Every spec in this folder runs, unchanged, once for each entry of STORES.
+import { randomUUID } from 'node:crypto';
+import { afterAll, beforeAll, describe } from '@jest/globals';
+import type { ModuleMetadata } from '@nestjs/common';
+import { type LockService, RedisLockModule } from 'nestjs-locked';
+import { RedisServer } from '../../../tools/redis-server.js';
+import { bootApp, type ModuleOptions, type TestApp } from '../../support/apps.js';
+
+/** Two replicas that share their locks, and share them with no other test. */
+export interface Fleet {
+  readonly one: LockService;
+  readonly two: LockService;
+  /** The app that `one` belongs to. */
+  readonly first: TestApp;
+}
+
+export type BootFleet = (options?: Omit<ModuleOptions, 'connection'>, metadata?: ModuleMetadata) => Promise<Fleet>;
+
+interface RunningStore {
+  readonly boot: BootFleet;
+  readonly stop: () => Promise<void>;
+}
+
+/** Replicas on any topology that `connection` can describe. */
+function replicasOn(connection: NonNullable<ModuleOptions['connection']>): BootFleet {
+  return async (options, metadata) => {
+    const setup = { ...options, connection, prefix: `${randomUUID()}:` };
+    const first = await bootApp(setup, metadata);
+    const second = await bootApp(setup, metadata);
+    return { one: first.locks, two: second.locks, first };
+  };
+}
+
+const STORES: Record<string, () => Promise<RunningStore>> = {
+  async Redis() {
+    const server = await RedisServer.start();
+    return { boot: replicasOn(server.url), stop: () => server.stop() };
+  },
+
+  // A memory store belongs to one app, which therefore plays both replicas.
+  async memory() {
+    const boot: BootFleet = async (options, metadata) => {
+      const first = await bootApp(RedisLockModule.forTesting(options), metadata);
+      return { one: first.locks, two: first.locks, first };
+    };
+    return { boot, stop: async () => {} };
+  },
+};
+
+export function describeOnEachStore(title: string, suite: (boot: BootFleet) => void): void {
+  describe.each(Object.keys(STORES))(`${title} (%s)`, (name) => {
+    let store: RunningStore;
+    beforeAll(async () => {
+      store = await STORES[name]();
+    });
+    afterAll(() => store.stop());
+    suite((options, metadata) => store.boot(options, metadata));
+  });
+}

@@ -1,0 +1,156 @@
+import { afterAll, beforeEach, expect, test } from '@jest/globals';
+import { Injectable } from '@nestjs/common';
+import { context, metrics, SpanStatusCode, trace } from '@opentelemetry/api';
+import { type Histogram, MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics';
+import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
+import { Locked } from 'nestjs-locked';
+import { instrumentLocks } from 'nestjs-locked/opentelemetry';
+import { afterTest, bootApp, startRedis, useRedis } from '../support/apps.js';
+import { aborted, contend, hold, rejection, sleep, untilWaiting } from '../support/waiting.js';
+
+class OnDemandReader extends MetricReader {
+  protected async onShutdown() {}
+  protected async onForceFlush() {}
+}
+
+function startSdk() {
+  const exporter = new InMemorySpanExporter();
+  const reader = new OnDemandReader();
+  return {
+    tracerProvider: new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }),
+    meterProvider: new MeterProvider({ readers: [reader] }),
+    spans: (name: string) => exporter.getFinishedSpans().filter((span) => span.name === name),
+    async points<T = number>(name: string) {
+      const all = (await reader.collect()).resourceMetrics.scopeMetrics.flatMap((scope) => scope.metrics);
+      const points = all.find((metric) => metric.descriptor.name === name)?.dataPoints ?? [];
+      return points.map(({ attributes, value }) => ({ attributes, value: value as T }));
+    },
+  };
+}
+
+@Injectable()
+class Stock {
+  @Locked('stock:<id>')
+  async deduct(id: number) {
+    return id;
+  }
+}
+
+const redis = useRedis();
+let sdk: ReturnType<typeof startSdk>;
+let stop: () => void;
+
+function removeGlobals() {
+  for (const api of [trace, metrics, context]) api.disable();
+}
+
+beforeEach(() => {
+  removeGlobals();
+  // Before the SDK starts, which is the harder order.
+  stop = instrumentLocks();
+  afterTest(stop);
+  sdk = startSdk();
+  sdk.tracerProvider.register();
+  metrics.setGlobalMeterProvider(sdk.meterProvider);
+});
+afterAll(removeGlobals);
+
+test('each wait is a span under the span of its own caller', async () => {
+  const { app } = await bootApp({ connection: redis.url }, { providers: [Stock] });
+  const request = () =>
+    trace.getTracer('test').startActiveSpan('request', async (span) => {
+      await app.get(Stock).deduct(7);
+      return span.spanContext().spanId;
+    });
+
+  // The later ones get the key from the caller before them, not from Redis.
+  const callers = await Promise.all([request(), request(), request()]);
+
+  const spans = sdk.spans('lock stock:<id>');
+  expect(spans.map((span) => span.parentSpanContext?.spanId)).toEqual(callers);
+  expect(spans[0].attributes).toEqual({ 'lock.name': 'stock:<id>', 'lock.key': 'stock:7', 'lock.outcome': 'acquired' });
+});
+
+test('the span and the histograms measure the wait and the hold, in seconds', async () => {
+  const { locks } = await bootApp({ connection: redis.url });
+  const began = Date.now();
+  const holder = await hold(locks, 'k', { name: 'first', fair: true });
+  const waiter = contend(locks, 'k', { name: 'second', fair: true });
+  await untilWaiting(locks, 'k', 1);
+  const queued = Date.now();
+  await sleep(110);
+  await holder.release();
+  await waiter.release();
+  const elapsed = (Date.now() - began + 1) / 1000;
+
+  const find = async (metric: string, name: string) =>
+    (await sdk.points<Histogram>(metric)).find(({ attributes }) => attributes['lock.name'] === name)!.value;
+  const wait = await find('lock.wait.duration', 'second');
+  const held = await find('lock.hold.duration', 'first');
+  const [{ startTime, duration }] = sdk.spans('lock second');
+  const seconds = ([whole, nanos]: [number, number]) => whole + nanos / 1e9;
+  for (const measured of [wait.sum, held.sum, seconds(duration)]) {
+    expect(measured).toBeGreaterThan(0.1);
+    expect(measured).toBeLessThan(elapsed);
+  }
+  expect(seconds(startTime) * 1000).toBeGreaterThan(began - 2);
+  expect(seconds(startTime) * 1000).toBeLessThan(queued + 100);
+  expect(wait.buckets.boundaries).toContain(0.1);
+});
+
+test('metrics have one series for a name, however many keys it has', async () => {
+  const { app } = await bootApp({ connection: redis.url }, { providers: [Stock] });
+  await Promise.all([1, 2, 3].map((id) => app.get(Stock).deduct(id)));
+
+  const three = expect.objectContaining({ count: 3 });
+  expect(await sdk.points('lock.wait.duration')).toEqual([
+    { attributes: { 'lock.name': 'stock:<id>', 'lock.outcome': 'acquired' }, value: three },
+  ]);
+  expect(await sdk.points('lock.hold.duration')).toEqual([{ attributes: { 'lock.name': 'stock:<id>' }, value: three }]);
+});
+
+test('busy calls are counted, and their spans are not errors', async () => {
+  const { locks } = await bootApp({ connection: redis.url });
+  await hold(locks, 'k');
+  await locks.tryAcquire('k', { name: 'job' });
+  await locks.withLock('k', () => {}, { name: 'job', wait: 20, onBusy: 'skip' });
+
+  expect(await sdk.points('lock.busy')).toEqual([{ attributes: { 'lock.name': 'job' }, value: 2 }]);
+  expect(sdk.spans('lock job').map(({ attributes, status }) => [attributes['lock.outcome'], status.code])).toEqual([
+    ['busy', SpanStatusCode.UNSET],
+    ['busy', SpanStatusCode.UNSET],
+  ]);
+});
+
+test('lost locks are counted with their reason', async () => {
+  const { locks } = await bootApp({ connection: redis.url });
+  const holder = await hold(locks, 'k', { name: 'job' });
+  await locks.forceRelease('k');
+  await aborted(holder.lock.signal);
+
+  expect(await sdk.points('lock.lost')).toEqual([
+    { attributes: { 'lock.name': 'job', 'lock.reason': 'forced' }, value: 1 },
+  ]);
+});
+
+test('an outage is counted, and its span is an error', async () => {
+  const server = await startRedis();
+  const { locks } = await bootApp({ connection: server.url });
+  await server.kill();
+  await rejection(locks.acquire('k', { name: 'job', wait: 0 }));
+
+  expect(await sdk.points('lock.unavailable')).toEqual([{ attributes: { 'lock.name': 'job' }, value: 1 }]);
+  expect(sdk.spans('lock job').map(({ status }) => status.code)).toEqual([SpanStatusCode.ERROR]);
+});
+
+test('it stops when asked, and takes providers that are not global', async () => {
+  const { locks } = await bootApp({ connection: redis.url });
+  const own = startSdk();
+  stop();
+  afterTest(instrumentLocks(own));
+  await locks.withLock('k', () => {}, { name: 'job' });
+
+  expect([own.spans('lock job').length, sdk.spans('lock job').length]).toEqual([1, 0]);
+  expect(await own.points('lock.hold.duration')).toHaveLength(1);
+  expect(await sdk.points('lock.hold.duration')).toHaveLength(0);
+});
