@@ -1,0 +1,33 @@
+import type { History } from '../history/history.js';
+import { holdsStayWithinLimits, maxHoldEndsHolds, minHoldKeepsOthersOut } from './exclusion.js';
+import { fencesRise, grantedFencesRise, noWriteIsLost, reentryKeepsTheFence } from './fences.js';
+import { lossesReachTheCaller, wipedHoldersAreTold } from './losses.js';
+import { callsEndInTime, everyKeyCanBeTakenAgain, nothingUnexpectedIsThrown, onlyMarksRemain } from './progress.js';
+
+export interface Violation {
+  rule: string;
+  detail: string;
+}
+
+export type Rules = Record<string, (history: History) => Iterable<string>>;
+
+const ALWAYS: Rules = {
+  maxHoldEndsHolds,
+  reentryKeepsTheFence,
+  noWriteIsLost,
+  lossesReachTheCaller,
+  callsEndInTime,
+  nothingUnexpectedIsThrown,
+  everyKeyCanBeTakenAgain,
+  onlyMarksRemain,
+};
+
+/** What holds while Redis keeps its data. */
+export const THE_PROMISE: Rules = { holdsStayWithinLimits, minHoldKeepsOthersOut, fencesRise, ...ALWAYS };
+
+/** What still holds when it does not. */
+export const AFTER_DATA_LOSS: Rules = { grantedFencesRise, wipedHoldersAreTold, ...ALWAYS };
+
+export function check(history: History, rules: Rules): Violation[] {
+  return Object.entries(rules).flatMap(([rule, find]) => Array.from(find(history), (detail) => ({ rule, detail })));
+}

@@ -1,0 +1,95 @@
+// What a run records. Every time is in milliseconds on the machine's monotonic clock, which all its processes share.
+
+export const now = (): number => Number(process.hrtime.bigint()) / 1e6;
+
+/** The `limit` of a shared lock. JSON has no infinity. */
+export const SHARED = Number.MAX_SAFE_INTEGER;
+
+export interface Asked {
+  type: 'asked';
+  call: string;
+  /** A worker keeps its number, and its network, when a new process replaces one that ended. */
+  worker: number;
+  process: string;
+  kind: string;
+  keys: string[];
+  limit: number;
+  wait: number;
+  lease: number;
+  fair?: boolean;
+  minHold?: number;
+  maxHold?: number;
+  /** The call whose lock this one re-enters. */
+  outer?: string;
+}
+
+export type CallEvent =
+  /** The work starts. There is one fence for each key. */
+  | { type: 'entered'; call: string; fences: number[] }
+  /** Its time was read between two successful `assertHeld()` calls. */
+  | { type: 'held'; call: string }
+  /** `assertHeld()` threw. */
+  | { type: 'lost'; call: string; reason: string; aborted: boolean }
+  /** The work is over. */
+  | { type: 'left'; call: string }
+  /** The caller has its answer: `ok`, `cancelled`, the code of a lock error, or the text of any other error. */
+  | { type: 'ended'; call: string; outcome: string };
+
+/** The storage acknowledged a write of what the call had read, plus one. */
+export interface Written {
+  type: 'written';
+  call: string;
+  key: string;
+  value: number;
+}
+
+/** The storage turned away a stale fence. */
+export interface Refused {
+  type: 'refused';
+  call: string;
+  key: string;
+}
+
+/** Recorded when the fault is over. One with no `worker` is a fault of the servers. */
+export interface Fault {
+  type: 'fault';
+  name: string;
+  from: number;
+  worker?: number;
+}
+
+export const FREEZE_WORKER = 'freeze a worker';
+
+/** Redis forgot the locks that were held at `from`: all, or those on `key`, or those granted after `grantedAfter`. */
+export interface Wipe {
+  type: 'wipe';
+  from: number;
+  key?: string;
+  grantedAfter?: number;
+}
+
+export interface Exit {
+  type: 'exit';
+  process: string;
+  /** Set unless the run killed the process, or it ended by itself when its app was closed. */
+  problem?: string;
+}
+
+/** The faults are over, and each of these processes is about to take each of these keys in a call of kind `RETAKE`. */
+export interface Recovery {
+  type: 'recovery';
+  processes: string[];
+  keys: string[];
+}
+
+export const RETAKE = 'retake';
+
+/** Every key that is in Redis at the end. */
+export interface Remains {
+  type: 'remains';
+  keys: string[];
+}
+
+export type Event = Asked | CallEvent | Written | Refused | Fault | Wipe | Exit | Recovery | Remains;
+
+export type Timed<E extends Event = Event> = E & { at: number };

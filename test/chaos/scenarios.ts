@@ -1,0 +1,94 @@
+import {
+  ClusterTopology,
+  ReplicatedTopology,
+  SentinelTopology,
+  SingleTopology,
+  type Topology,
+} from '../support/topologies.js';
+import { AFTER_DATA_LOSS, type Rules, THE_PROMISE } from './checks/checker.js';
+import { networkFaults } from './faults/network-faults.js';
+import { freeze, processFaults } from './faults/process-faults.js';
+import type { Fault, Lane } from './faults/schedule.js';
+import { clusterFaults, dataLossFaults, sentinelFaults, singleServerFaults } from './faults/server-faults.js';
+import type { Journal } from './history/journal.js';
+import type { Worker } from './worker.js';
+import type { WorkerSetup } from './worker/messages.js';
+import type { Flaw } from './worker/toy-lock.js';
+import { EVERY_KIND } from './worker/workload.js';
+
+export interface Scenario<T extends Topology = Topology> {
+  about: string;
+  rules: Rules;
+  workers: number;
+  app: Pick<WorkerSetup, 'replicas' | 'callers' | 'toy'>;
+  start(): Promise<T>;
+  lanes(topology: T, workers: Worker[], journal: Journal): Lane[];
+}
+
+/** The first worker is spared, so that somebody is always ready to take a key that another has wrongly given up. */
+function everyLane(serverFaults: Fault[], workers: Worker[], calm: Lane['calm'] = [1000, 3000]): Lane[] {
+  return [
+    { faults: serverFaults, calm },
+    ...workers.slice(1).flatMap((worker): Lane[] => [
+      { worker: worker.number, faults: processFaults(worker), calm: [1000, 4000] },
+      { worker: worker.number, faults: networkFaults(worker.relays), calm: [100, 900] },
+    ]),
+  ];
+}
+
+const single: Scenario = {
+  about: 'one server with "appendfsync always", which is killed, restarted and frozen',
+  rules: THE_PROMISE,
+  workers: 5,
+  app: { replicas: 0, callers: EVERY_KIND },
+  start: () => SingleTopology.start({ config: ['appendonly yes', 'appendfsync always'] }),
+  lanes: (topology, workers) => everyLane(singleServerFaults(topology), workers),
+};
+
+const sentinel: Scenario<SentinelTopology> = {
+  ...single,
+  about: 'a master, a replica and three sentinels, with "replicas: 1" and failovers',
+  app: { replicas: 1, callers: EVERY_KIND },
+  start: () => SentinelTopology.start(),
+  lanes: (topology, workers) => everyLane(sentinelFaults(topology), workers, [2000, 5000]),
+};
+
+const cluster: Scenario<ClusterTopology> = {
+  ...single,
+  about: 'three masters with a replica each, with "replicas: 1", failovers and slot migrations',
+  app: { replicas: 1, callers: EVERY_KIND },
+  start: () => ClusterTopology.start({ replicas: true }),
+  lanes: (topology, workers) => everyLane(clusterFaults(topology), workers),
+};
+
+const dataLoss: Scenario = {
+  about: 'what voids the promise: flushes, empty restarts, failovers without "replicas", and forceRelease',
+  rules: AFTER_DATA_LOSS,
+  workers: 4,
+  app: { replicas: 0, callers: [...EVERY_KIND, 'long'] },
+  start: () => ReplicatedTopology.start(),
+  lanes: (topology, workers, journal) =>
+    everyLane(dataLossFaults(topology, journal, workers[0]), workers, [1000, 2000]),
+};
+
+function toy(flaw: Flaw, about: string): Scenario {
+  return {
+    about,
+    rules: THE_PROMISE,
+    workers: 3,
+    app: { replicas: 0, callers: ['toy', 'toy', 'toy'], toy: flaw },
+    start: () => SingleTopology.start(),
+    lanes: (_, workers) =>
+      workers.map((worker) => ({ worker: worker.number, faults: [freeze(worker, 400, 600)], calm: [400, 1200] })),
+  };
+}
+
+/** What a run does unless it is told otherwise. */
+export const LIBRARY_SCENARIOS: Record<string, Scenario> = { single, sentinel, cluster, 'data-loss': dataLoss };
+
+export const SCENARIOS: Record<string, Scenario> = {
+  ...LIBRARY_SCENARIOS,
+  toy: toy('none', 'a small sound lock in place of the library, from which the mutants are made'),
+  'mutant-no-owner-check': toy('no-owner-check', 'must fail: its release deletes the key, whoever holds it'),
+  'mutant-no-deadline': toy('no-deadline', 'must fail: it believes that it holds until Redis says otherwise'),
+};

@@ -1,0 +1,45 @@
+// What a run did, so that a reader can tell a clean history from an empty one.
+import { exclusiveHolds } from './checks/fences.js';
+import type { History } from './history/history.js';
+
+export type Tally = Record<string, number>;
+
+export interface Summary {
+  faults: Tally;
+  /** Calls, by how they ended. */
+  outcomes: Tally;
+  /** Calls that held their lock, by kind. */
+  holds: Tally;
+  /** Losses that a holder saw during its work, by reason. */
+  losses: Tally;
+  /** Holds whose fence is one more than that of the hold before, in the same process. */
+  passed: number;
+  writes: number;
+  staleFencesRefused: number;
+}
+
+function tally(names: string[]): Tally {
+  const counts: Tally = {};
+  for (const name of names.toSorted()) counts[name] = (counts[name] ?? 0) + 1;
+  return counts;
+}
+
+export const total = (counts: Tally): number => Object.values(counts).reduce((sum, count) => sum + count, 0);
+
+export function summarize(history: History): Summary {
+  const calls = [...history.calls.values()];
+  const passed = exclusiveHolds(history).flatMap((holds) =>
+    holds.filter(
+      ({ fence, call }, i) => fence === holds[i - 1]?.fence + 1 && call.process === holds[i - 1].call.process,
+    ),
+  );
+  return {
+    faults: tally(history.all('fault').map(({ name }) => name)),
+    outcomes: tally(calls.map(({ outcome }) => outcome ?? 'killed')),
+    holds: tally(calls.filter(({ held }) => held).map(({ kind }) => kind)),
+    losses: tally(calls.flatMap(({ loss }) => loss?.reason ?? [])),
+    passed: passed.length,
+    writes: history.all('written').length,
+    staleFencesRefused: history.all('refused').length,
+  };
+}

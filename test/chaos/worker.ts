@@ -1,0 +1,31 @@
+import type { Relay } from '../support/relay.js';
+import type { WorkerProcess } from './worker-process.js';
+
+/** One replica of the app: a network of its own, and the process that runs there now. */
+export class Worker {
+  process: WorkerProcess;
+  private generation = 1;
+  private retired = false;
+
+  constructor(
+    readonly number: number,
+    readonly relays: Relay[],
+    private readonly spawn: (name: string) => WorkerProcess,
+  ) {
+    this.process = spawn(`w${number}.${this.generation}`);
+  }
+
+  /** Starts a new process in place of one that has ended. */
+  async replace(): Promise<void> {
+    if (this.retired) return;
+    this.process = this.spawn(`w${this.number}.${++this.generation}`);
+    await this.process.booted;
+    await this.process.order({ verb: 'start' });
+  }
+
+  /** Kills the process for good, even if a fault in progress is about to replace it. */
+  retire(): Promise<void> {
+    this.retired = true;
+    return this.process.kill();
+  }
+}

@@ -1,0 +1,118 @@
+// Makes lock calls through the public API, and records what a user of that API can see.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type HeldLock, LockError, type LockHandle, type LockLostError, type LockOptions } from 'nestjs-locked';
+import { now, SHARED } from '../history/events.js';
+import type { Journal } from '../history/journal.js';
+import type { WorkerSetup } from './messages.js';
+import { StorageClient } from './storage-client.js';
+
+const WITNESS_EVERY = 10;
+
+export type Options = Pick<LockOptions, 'fair' | 'mode' | 'permits' | 'minHold' | 'maxHold'> & {
+  wait: number;
+  lease: number;
+  signal?: AbortSignal;
+};
+
+/** The part of the public API that the workload uses. */
+export interface Locks {
+  withLock(keys: string[], work: (lock: HeldLock) => Promise<void>, options: Options): Promise<unknown>;
+  acquire(key: string, options: Options): Promise<LockHandle>;
+  currentLock(key: string): HeldLock;
+  forceRelease(key: string): Promise<boolean>;
+  close(): Promise<void>;
+}
+
+export interface Job {
+  kind: string;
+  keys: string[];
+  options: Options;
+  /** How long the work lasts, unless it learns that its lock is lost. */
+  duration: number;
+  /** Leaves out the fenced update, so that the work can end within a tick. */
+  readOnly?: boolean;
+  /** Uses `acquire` and `release()` in place of `withLock`. */
+  handle?: boolean;
+  /** Calls that the work makes side by side. */
+  nested?: Job[];
+}
+
+const limitOf = ({ mode, permits = 1 }: Options): number => (mode === 'shared' ? SHARED : permits);
+
+export class Caller {
+  /** Cuts all work short. */
+  stopping = false;
+  private readonly storage: StorageClient = new StorageClient();
+  private lastCall = 0;
+
+  constructor(
+    private readonly locks: Locks,
+    private readonly journal: Journal,
+    private readonly setup: WorkerSetup,
+  ) {}
+
+  /** Never rejects: the outcome goes into the history. */
+  async run(job: Job, outer?: string): Promise<void> {
+    const { worker, process } = this.setup;
+    const { kind, keys, options } = job;
+    const { wait, lease, fair, minHold, maxHold, signal } = options;
+    const call = `${process}#${++this.lastCall}`;
+    const terms = { limit: limitOf(options), wait, lease, fair, minHold, maxHold };
+    this.journal.record({ type: 'asked', call, worker, process, kind, keys, ...terms, outer });
+    let outcome = 'ok';
+    try {
+      if (job.handle) await this.throughHandle(call, job);
+      else await this.locks.withLock(keys, (lock) => this.work(call, job, lock), options);
+    } catch (error) {
+      if (error instanceof LockError) outcome = error.code;
+      else outcome = signal?.aborted && error === signal.reason ? 'cancelled' : String(error);
+    }
+    this.journal.record({ type: 'ended', call, outcome });
+  }
+
+  private async throughHandle(call: string, job: Job): Promise<void> {
+    const handle = await this.locks.acquire(job.keys[0], job.options);
+    await this.work(call, job, handle);
+    await handle.release();
+    // `release()` never rejects, so the signal is all that tells of a loss.
+    handle.signal.throwIfAborted();
+  }
+
+  /** Writes even when it knows that its lock is lost, as a process does that is paused just after it checked. */
+  private async work(call: string, job: Job, lock: HeldLock): Promise<void> {
+    const fences = job.keys.map((key, index) => (index === 0 ? lock : this.locks.currentLock(key)).fence);
+    this.journal.record({ type: 'entered', call, fences });
+    const end = now() + job.duration;
+    let isHeld = this.witness(call, lock);
+
+    if (job.nested) await Promise.all(job.nested.map((nested) => this.run(nested, call)));
+    const updated = limitOf(job.options) === 1 && !job.readOnly ? job.keys : [];
+    const writes = await Promise.all(
+      updated.map((key, index) => this.storage.beginIncrement(call, key, fences[index])),
+    );
+    while (isHeld && !this.stopping && now() < end) {
+      await sleep(Math.min(WITNESS_EVERY, Math.max(1, end - now())));
+      isHeld = this.witness(call, lock);
+    }
+    await Promise.all(writes.map((write) => write()));
+
+    if (isHeld) this.witness(call, lock);
+    this.journal.record({ type: 'left', call });
+  }
+
+  /** The clock is read between two checks, so the lock was held at that time wherever the process is paused. */
+  private witness(call: string, lock: HeldLock): boolean {
+    let at: number;
+    try {
+      lock.assertHeld();
+      at = now();
+      lock.assertHeld();
+    } catch (error) {
+      const { reason } = error as LockLostError;
+      this.journal.record({ type: 'lost', call, reason, aborted: lock.signal.aborted });
+      return false;
+    }
+    this.journal.record({ type: 'held', call }, at);
+    return true;
+  }
+}

@@ -1,0 +1,85 @@
+// A worker: a Nest app in a process of its own, whose callers take locks until they are told to stop.
+import 'reflect-metadata';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Module } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import type { RedisOptions } from 'ioredis';
+import { currentLock, LockService, LockUnavailableError, RedisLockModule } from 'nestjs-locked';
+import { toConnection } from '../../support/topology.js';
+import { now, RETAKE } from '../history/events.js';
+import { Journal } from '../history/journal.js';
+import { Random } from '../random.js';
+import { Caller, type Locks } from './caller.js';
+import type { FromWorker, Order, ToWorker, WorkerSetup } from './messages.js';
+import { ToyLock } from './toy-lock.js';
+import { WORKLOAD } from './workload.js';
+
+const LONGEST_REST = 200;
+/** Covers the longest lease of a killed holder, and the turns of the other workers. */
+const RETAKE_TERMS = { wait: 15_000, lease: 10_000 };
+
+async function bootApp({ address, replicas }: WorkerSetup): Promise<Locks> {
+  @Module({ imports: [RedisLockModule.forRoot({ connection: toConnection(address), replicas })] })
+  class WorkerModule {}
+  const app = await NestFactory.createApplicationContext(WorkerModule, { logger: ['error', 'warn'] });
+  const service = app.get(LockService);
+  return {
+    withLock: (keys, work, options) => service.withLock(keys.length === 1 ? keys[0] : keys, work, options),
+    acquire: (key, options) => service.acquire(key, options),
+    forceRelease: (key) => service.forceRelease(key),
+    currentLock,
+    close: () => app.close(),
+  };
+}
+
+process.on('disconnect', () => process.exit(1));
+const setup = JSON.parse(process.argv[2]) as WorkerSetup;
+const journal = new Journal(setup.folder, setup.process);
+const locks = setup.toy ? new ToyLock(toConnection(setup.address) as RedisOptions, setup.toy) : await bootApp(setup);
+const caller = new Caller(locks, journal, setup);
+let callers: Promise<void>[] = [];
+
+async function keepCalling(kind: string, random: Random): Promise<void> {
+  while (!caller.stopping) {
+    await Promise.all(WORKLOAD[kind](random).map((plan) => caller.run({ ...plan, kind })));
+    await sleep(random.between(0, LONGEST_REST));
+  }
+}
+
+async function forceRelease(key: string): Promise<void> {
+  const from = now();
+  try {
+    await locks.forceRelease(key);
+    journal.record({ type: 'wipe', from, key });
+  } catch (error) {
+    // It may or may not have happened, so no holder is expected to notice.
+    if (!(error instanceof LockUnavailableError)) throw error;
+  }
+}
+
+async function obey(order: Order): Promise<void> {
+  switch (order.verb) {
+    case 'start':
+      callers = setup.callers.map((kind, index) => keepCalling(kind, new Random(setup.seed).fork(index)));
+      return;
+    case 'force-release':
+      return forceRelease(order.key);
+    case 'retake':
+      caller.stopping = true;
+      await Promise.all(callers);
+      await Promise.all(
+        order.keys.map((key) => caller.run({ kind: RETAKE, keys: [key], options: RETAKE_TERMS, duration: 0 })),
+      );
+      return;
+    case 'close':
+      caller.stopping = true;
+      await Promise.all([locks.close(), ...callers]);
+      process.channel?.unref();
+  }
+}
+
+const tell = (message: FromWorker): void => void process.send!(message);
+process.on('message', (message: ToWorker) => {
+  if (message.verb !== 'reply') void obey(message).then(() => tell({ verb: 'done', order: message.verb }));
+});
+tell({ verb: 'done', order: 'boot' });
