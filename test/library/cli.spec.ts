@@ -190,6 +190,8 @@ test('a bad argument is named, and a misplaced password is not repeated', async 
     [['release', 'a', 'b'], 'one key at most'],
     [['list', `--url ${url}`], 'Unknown option'],
     [['list', '--url', url.replace('redis:', 'http:')], '--url or REDIS_URL must be'],
+    [['list', '--url', `${deadUrl}#s3cret@host`], 'URL-encoded'],
+    [['list', '--url'], '--url has a missing'],
     [['list', '--prefix', '{a}'], '--prefix cannot have braces'],
   ];
   expect(await Promise.all(cases.map(([args]) => failure(2, args)))).toEqual(

@@ -1,0 +1,65 @@
+import { parseArgs } from 'node:util';
+
+export const HELP = `Shows and frees the locks of nestjs-locked.
+
+Usage:
+  nestjs-locked list [START]   the locks in use, or those whose keys start with START
+  nestjs-locked inspect KEY    who holds KEY, and how many wait for it
+  nestjs-locked release KEY    takes KEY from its holders, and serves the next waiter
+
+Options:
+  --url URL        where Redis is (default: $REDIS_URL, or else redis://127.0.0.1:6379)
+  --prefix TEXT    the module's prefix, after the client's keyPrefix if it has one (default: lock:)
+  --cluster        the URL is that of a node of a Redis Cluster
+  --json           print JSON instead of a table
+  -h, --help       print this text
+
+Put -- before a key that starts with a dash.
+The status is 0 if Redis answered, 1 if it did not or refused, and 2 for a bad argument.`;
+
+/** A mistake on the command line. Its message repeats no value, since a misplaced URL may hold a password. */
+export class ArgumentError extends Error {}
+
+export interface Invocation {
+  command: 'list' | 'inspect' | 'release';
+  /** For `list`, the start of the keys. */
+  key: string;
+  url: string | undefined;
+  prefix: string | undefined;
+  cluster: boolean;
+  json: boolean;
+}
+
+const OPTIONS = {
+  url: { type: 'string' },
+  prefix: { type: 'string' },
+  cluster: { type: 'boolean', default: false },
+  json: { type: 'boolean', default: false },
+  help: { type: 'boolean', short: 'h' },
+} as const;
+
+function parse(args: string[]): ReturnType<typeof parseArgs<{ options: typeof OPTIONS; allowPositionals: true }>> {
+  try {
+    return parseArgs({ args, options: OPTIONS, allowPositionals: true });
+  } catch (error) {
+    // Node's own message would repeat an option that was quoted together with its value.
+    const { code, message } = error as NodeJS.ErrnoException;
+    const option = /-[\w-]*/.exec(message)?.[0];
+    const isUnknown = code === 'ERR_PARSE_ARGS_UNKNOWN_OPTION';
+    throw new ArgumentError(isUnknown ? `Unknown option ${option}.` : `${option} has a missing or unexpected value.`);
+  }
+}
+
+export function readArguments(args: string[], environment: NodeJS.ProcessEnv): Invocation | 'help' {
+  const { values, positionals } = parse(args);
+  const [command, key = '', ...extra] = positionals;
+  if (values.help || command === 'help') return 'help';
+  if (command !== 'list' && command !== 'inspect' && command !== 'release') {
+    throw new ArgumentError('The command must be list, inspect or release.');
+  }
+  if (extra.length > 0) throw new ArgumentError(`${command} takes one key at most. Quote a key that has spaces.`);
+  if (command !== 'list' && key === '') throw new ArgumentError(`${command} needs a key.`);
+  const { url = environment.REDIS_URL || undefined, prefix, cluster, json } = values;
+  if (prefix && /[{}]/.test(prefix)) throw new ArgumentError('--prefix cannot have braces.');
+  return { command, key, url, prefix, cluster, json };
+}

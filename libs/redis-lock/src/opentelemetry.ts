@@ -1,0 +1,76 @@
+// Imports nothing of Nest, so that it can be loaded with the SDK, before the app.
+import { type MeterProvider, metrics, SpanStatusCode, trace, type TracerProvider } from '@opentelemetry/api';
+import { channels, type LockEvent, type LockLostEvent, type LockReleasedEvent } from './events.js';
+
+/** The options of `instrumentLocks`. */
+export interface LockTelemetryOptions {
+  /** Default: the global one. */
+  tracerProvider?: TracerProvider;
+  /** Default: the global one. */
+  meterProvider?: MeterProvider;
+}
+
+type Outcome = 'acquired' | 'busy' | 'unavailable';
+type Recorder = Record<Outcome, (event: LockEvent) => void> & {
+  released(event: LockReleasedEvent): void;
+  lost(event: LockLostEvent): void;
+};
+
+const SCOPE = 'nestjs-locked';
+
+/** The SDK's own buckets are made for milliseconds, and would put nearly every lock in the first. */
+const IN_SECONDS = {
+  unit: 's',
+  advice: { explicitBucketBoundaries: [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60] },
+};
+
+function createRecorder({ tracerProvider = trace, meterProvider = metrics }: LockTelemetryOptions): Recorder {
+  const tracer = tracerProvider.getTracer(SCOPE);
+  const meter = meterProvider.getMeter(SCOPE);
+  const waits = meter.createHistogram('lock.wait.duration', { description: 'Time waited for a key', ...IN_SECONDS });
+  const holds = meter.createHistogram('lock.hold.duration', { description: 'Time a key was held', ...IN_SECONDS });
+  const busy = meter.createCounter('lock.busy', { description: 'Calls that found their key busy' });
+  const unavailable = meter.createCounter('lock.unavailable', { description: 'Calls that could not reach the locks' });
+  const lost = meter.createCounter('lock.lost', { description: 'Keys that were lost while they were held' });
+
+  /** The event comes when the wait is over, in the caller's async context, so the span is dated back. */
+  function endWait({ key, name, waited }: LockEvent, outcome: Outcome): void {
+    const labels = { 'lock.name': name, 'lock.outcome': outcome };
+    waits.record(waited / 1000, labels);
+    const now = Date.now();
+    const span = tracer.startSpan(`lock ${name}`, {
+      startTime: now - waited,
+      attributes: { ...labels, 'lock.key': key },
+    });
+    // Busy is often the expected answer, as for a job that only one replica should run.
+    if (outcome === 'unavailable') span.setStatus({ code: SpanStatusCode.ERROR });
+    span.end(now);
+  }
+
+  return {
+    acquired: (event) => endWait(event, 'acquired'),
+    busy(event) {
+      endWait(event, 'busy');
+      busy.add(1, { 'lock.name': event.name });
+    },
+    unavailable(event) {
+      endWait(event, 'unavailable');
+      unavailable.add(1, { 'lock.name': event.name });
+    },
+    released: ({ name, held }) => holds.record(held / 1000, { 'lock.name': name }),
+    lost: ({ name, reason }) => lost.add(1, { 'lock.name': name, 'lock.reason': reason }),
+  };
+}
+
+/** Records a span for each wait, and metrics, for every lock in this process. Call it once. The result stops it. */
+export function instrumentLocks(options: LockTelemetryOptions = {}): () => void {
+  // Made at the first event, since a meter from before the SDK's start would record nothing for ever.
+  let recorder: Recorder | undefined;
+  const stops = Object.entries(channels).map(([kind, channel]) => {
+    const record = (event: unknown): void =>
+      (recorder ??= createRecorder(options))[kind as keyof Recorder](event as LockLostEvent);
+    channel.subscribe(record);
+    return () => channel.unsubscribe(record);
+  });
+  return () => stops.forEach((stop) => stop());
+}
