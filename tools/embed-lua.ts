@@ -2,7 +2,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 
 const folder = new URL('../libs/redis-lock/src/store/redis/', import.meta.url);
-const parts = ['state', 'queue', 'commands'];
+const parts = ['uncontended', 'state', 'queue', 'commands'];
 
 const source = parts
   .flatMap((part) => readFileSync(new URL(`lua/${part}.lua`, folder), 'utf8').split('\n'))

@@ -15,8 +15,10 @@ const BATCH_SIZE = 64;
 /** Two of these fit in the time that a caller allows for an answer. */
 const REPLICA_TIMEOUT_MS = 300;
 
-/** One command of the script. See `lua/commands.lua`. */
+/** One command of the script. See `lua/uncontended.lua`. */
 export interface Command {
+  /** The number of the claim, or 0. */
+  readonly id: number;
   readonly key: string;
   readonly bucket: number;
   readonly text: string;
@@ -160,8 +162,8 @@ export class Batcher {
     // deletes one and comes back to it. A key that never exists keeps the script out until the slot has moved.
     if (clustered) args.push(`${layout.buckets[batch[0].bucket].mark}:absent`);
     const keyCount = args.length;
-    args.push(processId, layout.channelPrefix);
-    for (const { text } of batch) args.push(text);
+    args.push(`${processId}#`, layout.channelPrefix);
+    for (const { id, text } of batch) args.push(String(id), text);
 
     const { client } = this.connection;
     const run = this.scriptLoaded ? client.evalsha(SCRIPT_SHA, keyCount, args) : client.eval(SCRIPT, keyCount, args);

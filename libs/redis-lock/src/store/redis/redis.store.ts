@@ -57,7 +57,7 @@ export class RedisStore implements LockStore {
   }
 
   acquire({ id, key, limit, lease }: Claim, sentAt: number, queue: boolean, reply: Reply<Answer>): void {
-    this.send(key, `${queue ? 'queue' : 'try'} ${id} ${limit} ${lease} ${Math.floor(sentAt)}`, true, (outcome) => {
+    this.send(id, key, `${queue ? 'queue' : 'try'} ${limit} ${lease} ${Math.floor(sentAt)}`, true, (outcome) => {
       if (outcome instanceof StoreFailure) return reply(outcome);
       const passable = typeof outcome === 'number';
       const fence = passable ? outcome : (outcome as [number])[0];
@@ -67,11 +67,11 @@ export class RedisStore implements LockStore {
   }
 
   renew({ id, key, lease }: Claim, fence: number, reply: Reply<boolean>): void {
-    this.send(key, `renew ${id} ${fence} ${lease}`, true, yesOrNo(reply));
+    this.send(id, key, `renew ${fence} ${lease}`, true, yesOrNo(reply));
   }
 
   release({ id, key }: Claim, lastFence: number, keepFor: number, reply: Reply<boolean>): void {
-    this.send(key, `release ${id} ${lastFence} ${keepFor}`, false, yesOrNo(reply));
+    this.send(id, key, `release ${lastFence} ${keepFor}`, false, yesOrNo(reply));
   }
 
   async inspect(key: string): Promise<LockState | null> {
@@ -135,17 +135,17 @@ export class RedisStore implements LockStore {
     return masters;
   }
 
-  private send(key: string, text: string, replicated: boolean, reply: Reply<unknown>): void {
+  private send(id: number, key: string, text: string, replicated: boolean, reply: Reply<unknown>): void {
     const bucket = bucketOf(key);
     const master = this.servers?.topology.masterOf(bucket);
-    if (master) master.push({ key, bucket, text, replicated, reply });
+    if (master) master.push({ id, key, bucket, text, replicated, reply });
     else process.nextTick(reply, this.noMaster);
   }
 
   private async query(key: string, verb: 'inspect' | 'evict'): Promise<LockState> {
     const giveUpAt = performance.now() + QUERY_PATIENCE_MS;
     for (;;) {
-      const outcome = await new Promise((resolve) => this.send(key, `${verb} 0`, false, resolve));
+      const outcome = await new Promise((resolve) => this.send(0, key, verb, false, resolve));
       if (!(outcome instanceof StoreFailure)) return stateOf(key, outcome as StateReply);
       // An eviction that ran twice would also throw out the waiter that the first one let in.
       const mayRepeat = !outcome.permanent && (verb === 'inspect' || !outcome.uncertain);

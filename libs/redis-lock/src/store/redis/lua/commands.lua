@@ -1,19 +1,4 @@
--- Runs a batch of commands. Each but `evict` is safe to run twice, since a reply can be lost.
---
--- KEYS     lock, queue and mark, for each command
--- ARGV[1]  the sender's process id
--- ARGV[2]  the prefix of the channels
--- ARGV[3+] one "<verb> <number> <a> <b> <c>" for each command:
---
---   verb     a           b         c      reply
---   queue    limit       lease     stamp  the fence, or minus the ms after which to ask again
---   try      limit       lease     stamp  the fence, or 0
---   renew    fence       lease            1 if it is held, or 0
---   release  last fence  keep for         1 if it was held, or 0
---   inspect                               { waiting, { id, fence, held for, expires in }... }
---   evict                                 the same, as it was before
---
--- A fence that must not be passed along comes as { fence }. A command that fails replies with the error's text.
+-- The commands in full, for what is left of the batch.
 
 local function granted(fence)
   return isPassable(fence) and tonumber(fence) or { tonumber(fence) }
@@ -147,13 +132,11 @@ local function evict()
 end
 
 local commands = { queue = acquire, try = acquire, renew = renew, release = release, inspect = inspect, evict = evict }
-local process = ARGV[1] .. '#'
-local replies = {}
-for i = 1, #ARGV - 2 do
+for i = #replies + 1, count do
   lock, queue, mark = KEYS[i * 3 - 2], KEYS[i * 3 - 1], KEYS[i * 3]
-  local verb, number, a, b, c = string.match(ARGV[i + 2], '^(%a+) (%d+) ?(%d*) ?(%d*) ?(%d*)')
+  local verb, a, b, c = string.match(ARGV[i * 2 + 2], '^(%a+) ?(%d*) ?(%d*) ?(%d*)')
   -- One command's failure must not fail the rest: a full Redis refuses acquires, and still renews and releases.
-  local ok, reply = pcall(commands[verb], process .. number, a, b, c, verb == 'queue')
+  local ok, reply = pcall(commands[verb], sender .. ARGV[i * 2 + 1], a, b, c, verb == 'queue')
   replies[i] = ok and reply or type(reply) == 'table' and reply.err or tostring(reply)
 end
 return replies

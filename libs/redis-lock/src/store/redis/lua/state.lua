@@ -1,5 +1,4 @@
--- How a lock is stored. This file, queue.lua and commands.lua are joined, in that order, into one script.
--- Processes of different releases share these keys, so what follows is a stored format.
+-- How a lock is stored. Processes of different releases share these keys, so what follows is a stored format.
 --
 --   mark    string   the highest fence given out in the key's bucket
 --   lock    string   "<id> <holder>", while one holder has the key and nobody else has asked for it. Its TTL is the lease.
@@ -15,7 +14,6 @@
 --
 -- Fences have 16 digits and Lua prints 14, so they travel as text, or through whole().
 
-local call = redis.call
 local FIRST_EXPIRY, LAST_EXPIRY, FIRST_ARRIVAL = '(1e9', '(1e15', '1e15'
 local WAITER_TTL = 2000
 
@@ -26,13 +24,7 @@ local function whole(number)
   return string.format('%.0f', number)
 end
 
-local function readClock()
-  local time = call('TIME')
-  local text = time[1] .. string.sub('00000' .. time[2], -6)
-  return text, tonumber(text)
-end
-
-local microsText, micros = readClock()
+if not micros then micros, microsText = readClock() end
 local now = math.floor(micros / 1000)
 
 -- The clock outlives a flush, and the mark outlives a clock that is set back.
@@ -81,7 +73,7 @@ end
 local function inflate(id, record)
   local ttl = call('PTTL', lock)
   -- The clock is read after the TTL, so that a pause between the two can only lengthen the lease.
-  local _, later = readClock()
+  local later = readClock()
   local _, limit = parseHolder(record)
   call('DEL', lock, queue)
   addHolder(id, record, limit, math.floor(later / 1000) + ttl + 1)
