@@ -123,7 +123,7 @@ export class RedisServer {
       let log = '';
       const read = (chunk: Buffer): void => {
         log = (log + chunk.toString()).slice(-4000);
-        if (/Ready to accept connections|\+monitor/.test(log)) ready();
+        if (/ready to accept connections|\+monitor/i.test(log)) ready();
       };
       child.stdout.on('data', read);
       child.stderr.on('data', read);

@@ -3,6 +3,7 @@ import { type Address, command, HOST, type RelayedAddress, Topology, untilServer
 
 const SLOTS = 16_384;
 const MASTERS = 3;
+const SETTINGS = ['cluster-enabled yes', 'cluster-node-timeout 1500', 'cluster-replica-validity-factor 0'];
 
 type SlotRange = [first: number, last: number, master: [host: string, port: number]];
 
@@ -23,8 +24,7 @@ export class ClusterTopology extends Topology {
     replicas = false,
   }: { config?: string[]; replicas?: boolean } = {}): Promise<ClusterTopology> {
     const topology = new ClusterTopology(config);
-    const settings = ['cluster-enabled yes', 'cluster-node-timeout 1500', 'cluster-replica-validity-factor 0'];
-    await Promise.all(Array.from({ length: replicas ? 2 * MASTERS : MASTERS }, () => topology.addServer(settings)));
+    await Promise.all(Array.from({ length: replicas ? 2 * MASTERS : MASTERS }, () => topology.addServer(SETTINGS)));
     const { servers } = topology;
 
     for (const [index, server] of servers.entries()) {
@@ -68,15 +68,31 @@ export class ClusterTopology extends Topology {
     return master;
   }
 
+  /** Adds a master without slots to a Cluster without replicas. */
+  async addMaster(): Promise<RedisServer> {
+    // It stays a master when it gives up its last slot.
+    const added = await this.addServer([...SETTINGS, 'cluster-allow-replica-migration no']);
+    await command(added, 'CLUSTER', 'SET-CONFIG-EPOCH', this.servers.length);
+    for (const other of this.servers.slice(0, -1)) await command(added, 'CLUSTER', 'MEET', HOST, other.port);
+    const id = await command(added, 'CLUSTER', 'MYID');
+    for (const server of this.servers) {
+      await untilServers(async () => (await command(server, 'CLUSTER', 'NODES')).includes(id));
+    }
+    await this.settled();
+    return added;
+  }
+
   /** Moves a slot and its keys to another master, as `redis-cli --cluster reshard` does. */
-  async migrate(slot: number): Promise<void> {
-    await (await this.startMigration(slot)).finish();
+  async migrate(slot: number, to?: RedisServer): Promise<void> {
+    await (await this.startMigration(slot, to)).finish();
   }
 
   /** Marks a slot as migrating to another master, and leaves the pace to the caller. */
-  async startMigration(slot: number): Promise<Migration> {
+  async startMigration(slot: number, to?: RedisServer): Promise<Migration> {
     const source = await this.masterOf(slot);
-    const [target, ...others] = (await this.masters()).filter((master) => master !== source);
+    const candidates = (await this.masters()).filter((master) => master !== source);
+    const target = to ?? candidates[0];
+    const others = candidates.filter((master) => master !== target);
     const targetId = await command(target, 'CLUSTER', 'MYID');
     await command(target, 'CLUSTER', 'SETSLOT', slot, 'IMPORTING', await command(source, 'CLUSTER', 'MYID'));
     await command(source, 'CLUSTER', 'SETSLOT', slot, 'MIGRATING', targetId);
@@ -102,7 +118,7 @@ export class ClusterTopology extends Topology {
   }
 
   protected override async isSettled(): Promise<boolean> {
-    if (this.servers.length === MASTERS) return this.agrees();
+    if (this.servers.length < 2 * MASTERS) return this.agrees();
     // A master votes only for a node that it knows as a replica.
     const views = await Promise.all(this.live.map((server) => command(server, 'CLUSTER', 'NODES')));
     const knowsReplicas = (view: string): boolean => view.match(/slave/g)?.length === MASTERS && !view.includes('fail');

@@ -1,11 +1,12 @@
 // What the tests of outages, crashes and failovers share.
 import { expect } from '@jest/globals';
-import type { LockService } from 'nestjs-locked';
+import { type LockService, LockUnavailableError } from 'nestjs-locked';
 import type { RedisServer } from '../../tools/redis-server.js';
 import { afterTest, bootApp, type ModuleOptions, type TestApp } from './apps.js';
+import type { ClusterTopology } from './cluster-topology.js';
 import { Relay } from './relay.js';
 import { type Address, command, HOST } from './topology.js';
-import { until } from './waiting.js';
+import { aborted, hold, rejection, until } from './waiting.js';
 
 /** What a busy machine may add to a bound that the library promises. */
 export const SLACK = 750;
@@ -63,6 +64,32 @@ export async function lockNamesOn(master: RedisServer, locks: LockService): Prom
   return candidates.filter((name) => stored.some((key) => key.endsWith(`:lock:${name}`)));
 }
 
+/** The Cluster slot of a lock, found by taking it and looking. */
+export async function slotOfLock(cluster: ClusterTopology, locks: LockService, key: string): Promise<number> {
+  const found = await locks.withLock(key, () => Promise.all(cluster.servers.map((each) => holdersKeyOn(each, key))));
+  return cluster.slotOf(found.find(Boolean)!);
+}
+
 export async function expectBusy(locks: LockService, key: string): Promise<void> {
   await expect(locks.withLock(key, () => 'entered', { wait: 0 })).rejects.toMatchObject({ code: 'LOCK_BUSY' });
+}
+
+/** No renewal is due for a long time, so the holder can only learn of its loss from a message. */
+export async function expectMessagesToReach(ours: LockService, theirs: LockService, key: string): Promise<void> {
+  const holder = await hold(ours, key, { lease: LONG_LEASE });
+  expect(await theirs.forceRelease(key)).toBe(true);
+  expect(await aborted(holder.lock.signal)).toMatchObject({ reason: 'forced' });
+}
+
+/** Resolves once that many apps listen for messages on these servers. */
+export async function untilSubscribed(count: number, ...servers: RedisServer[]): Promise<void> {
+  const channelsOn = (server: RedisServer): Promise<string[]> => command(server, 'PUBSUB', 'CHANNELS', '*wake:*');
+  await until(async () => (await Promise.all(servers.map(channelsOn))).flat().length === count);
+}
+
+/** The error of a call that must be refused as unavailable. */
+export async function unavailableError(locks: LockService, key: string = 'refused'): Promise<Error> {
+  const call = locks.withLock(key, () => 'entered', { wait: 200 });
+  await expect(call).rejects.toBeInstanceOf(LockUnavailableError);
+  return rejection(call);
 }

@@ -52,7 +52,7 @@ export interface RemoteCall {
 
 export class Worker {
   readonly exited: Promise<{ code: number | null; signal: string | null }>;
-  private readonly reports: EventEmitter = new EventEmitter();
+  private readonly reports: EventEmitter = new EventEmitter().setMaxListeners(0);
   private lastId = 0;
 
   private constructor(private readonly child: ChildProcess) {

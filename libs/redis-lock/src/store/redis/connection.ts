@@ -3,6 +3,9 @@ import { ownClient } from './clients.js';
 
 const TICK_MS = 250;
 const SILENT_TICKS = 4;
+const CONNECTING_TICKS = 8;
+/** After this many new connections have not helped, the server may only be slow, and gets longer. */
+const QUICK_RESETS = 5;
 
 export interface ConnectionEvents {
   ready(): void;
@@ -16,17 +19,22 @@ export class Connection {
   /** Why it is not ready. */
   lastError: Error = new Error('The connection to Redis is not open yet');
   unanswered = 0;
+  private inDatabase = false;
   private silentTicks = 0;
   private silences = 0;
   private readonly ticker: NodeJS.Timeout;
 
-  constructor(template: Redis, events: ConnectionEvents) {
+  constructor(
+    template: Redis,
+    private readonly events: ConnectionEvents,
+  ) {
     this.client = ownClient(template);
     let explained = false;
+    this.client.on('connect', () => (this.silentTicks = 0));
     this.client.on('ready', () => {
       explained = false;
       this.silentTicks = 0;
-      events.ready();
+      this.enterDatabase();
     });
     this.client.on('error', (error: Error) => {
       explained = true;
@@ -43,7 +51,7 @@ export class Connection {
   }
 
   get isReady(): boolean {
-    return this.client.status === 'ready' && this.client.stream.writable;
+    return this.inDatabase && this.client.status === 'ready' && this.client.stream.writable;
   }
 
   /** Follows a command that was just sent. Exactly one of the two callbacks is called, within seconds. */
@@ -81,14 +89,45 @@ export class Connection {
     this.client.disconnect();
   }
 
-  /** Counts ticks rather than time, so that a blocked event loop is not taken for a silent server. */
+  /** When its own SELECT is refused, ioredis goes on in database 0, where locks would not exclude those of others. */
+  private enterDatabase(): void {
+    const { db } = this.client.options;
+    this.inDatabase = !db;
+    if (!db) return this.events.ready();
+    this.follow(
+      this.client.select(db),
+      () => {
+        this.inDatabase = true;
+        this.events.ready();
+      },
+      (error) => this.events.trouble((this.lastError = error)),
+    );
+  }
+
   private tick(): void {
-    const expectsAnswer = this.unanswered > 0 || this.client.status === 'connect';
-    this.silentTicks = expectsAnswer ? this.silentTicks + 1 : 0;
-    // If new connections do not help, the server may only be slow, and gets longer.
-    if (this.silentTicks <= SILENT_TICKS * (this.silences < 5 ? 1 : 5)) return;
+    const { status } = this.client;
+    // ioredis 5 gives up for good if Sentinel announces a failover while it is asking for the master.
+    if (status === 'end') this.client.connect().catch(() => {});
+    else if (status === 'ready' && !this.inDatabase && this.unanswered === 0) this.enterDatabase();
+    else this.watchSilence();
+  }
+
+  /** Counts ticks rather than time, so that a blocked event loop is not taken for a silent server. */
+  private watchSilence(): void {
+    this.silentTicks = this.patience === Infinity ? 0 : this.silentTicks + 1;
+    if (this.silentTicks <= this.patience) return;
     this.silences++;
     this.silentTicks = 0;
     this.reset(new Error('Redis did not answer in time'));
+  }
+
+  /** For how many ticks the server may be silent now. */
+  private get patience(): number {
+    const { status, stream } = this.client;
+    const isQuick = this.silences < QUICK_RESETS;
+    // TCP asks ever more rarely, so it may miss the end of an outage by seconds. In the end `connectTimeout` decides.
+    if (status === 'connecting') return isQuick && stream?.destroyed === false ? CONNECTING_TICKS : Infinity;
+    if (this.unanswered === 0 && status !== 'connect') return Infinity;
+    return isQuick ? SILENT_TICKS : SILENT_TICKS * 5;
   }
 }

@@ -88,6 +88,7 @@ export class RedisStore implements LockStore {
     // SCAN may give a name twice.
     const seen = new Set<string>();
     await this.open();
+    await this.servers?.survey();
     for (const { connection } of this.allMasters()) {
       let cursor = '0';
       do {

@@ -1,7 +1,7 @@
 import type { Connection } from './connection.js';
 
 /** What is wrong with a server's set-up, as far as locks go. A server that hides INFO gets no complaint. */
-export async function serverProblems(connection: Connection): Promise<string[]> {
+export async function serverProblems(connection: Connection, clustered: boolean): Promise<string[]> {
   const info = await connection.request((client) => client.info()).catch(() => '');
   const field = (name: string): string | undefined => new RegExp(`^${name}:(.*)`, 'm').exec(info)?.[1];
   const limit = Number(field('maxmemory'));
@@ -17,5 +17,11 @@ export async function serverProblems(connection: Connection): Promise<string[]> 
   }
   if (field('role') === 'slave')
     problems.push('Redis is a read-only replica, and will refuse locks. Connect to its master.');
+  if (!clustered && field('cluster_enabled') === '1') {
+    problems.push('Redis is a Cluster node, and will refuse many locks. Pass an ioredis Cluster as "connection".');
+  }
+  if (field('sentinel_masters') !== undefined) {
+    problems.push('Redis is a Sentinel, and keeps no locks. Pass { sentinels, name } as "connection".');
+  }
   return problems;
 }

@@ -8,6 +8,7 @@ import { Subscriber } from './subscriber.js';
 import { ClusterMasters, SingleMaster, type Topology } from './topology.js';
 
 const LONGEST_START_MS = 1500;
+const LONGEST_SURVEY_MS = 1000;
 const LONGEST_CLOSE_MS = 500;
 
 /** Waits for `promise`, but no longer than `ms`, and leaves no timer behind. */
@@ -62,6 +63,14 @@ export class Servers implements ConnectionEvents {
     this.keepSubscribed();
   }
 
+  /** Takes a moment to find and connect to every master. Only trouble would otherwise show that one has joined. */
+  async survey(): Promise<void> {
+    const giveUpAt = performance.now() + LONGEST_SURVEY_MS;
+    await atMost(LONGEST_SURVEY_MS, this.topology.refresh());
+    const isConnecting = (): boolean => this.topology.masters.some(({ connection }) => !connection.isReady);
+    while (!this.closed && isConnecting() && performance.now() < giveUpAt) await sleep(10);
+  }
+
   /** Gives what was already sent, above all releases, a moment to be answered. */
   async close(): Promise<void> {
     this.closed = true;
@@ -92,7 +101,8 @@ export class Servers implements ConnectionEvents {
 
   private async check(master: Batcher): Promise<void> {
     this.checked.add(master);
-    for (const problem of await serverProblems(master.connection)) this.warnOnce(problem, problem);
+    const problems = await serverProblems(master.connection, this.settings.clustered);
+    for (const problem of problems) this.warnOnce(problem, problem);
   }
 
   private warnOnce(topic: string, message: string): void {

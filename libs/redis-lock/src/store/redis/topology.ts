@@ -8,6 +8,8 @@ export interface Topology {
   /** `undefined` while that is not known. */
   masterOf(bucket: number): Batcher | undefined;
   readonly masters: readonly Batcher[];
+  /** Looks for masters that have come or gone. Never rejects. */
+  refresh(): Promise<void>;
   close(): void;
 }
 
@@ -23,6 +25,9 @@ export class SingleMaster implements Topology {
     return this.masters[0];
   }
 
+  /** The connection finds its master by itself. */
+  async refresh(): Promise<void> {}
+
   close(): void {
     this.masters[0].connection.close();
   }
@@ -30,35 +35,33 @@ export class SingleMaster implements Topology {
 
 const REFRESH_PAUSE_MS = 100;
 
+/** ioredis passes on what a node replied, but not why a connection to it failed. */
+function whyNoSlots(error: Error & { lastNodeError?: Error }): Error {
+  const cause = error.lastNodeError ?? error;
+  if (cause.name === 'ReplyError') return cause;
+  return new Error(`No node of the Redis Cluster answered; check their addresses and TLS settings (${cause.message})`);
+}
+
 /**
  * ioredis only finds the slots here. Its own routing would send a command again without saying so, and would send a
  * WAIT to a random node.
  */
 export class ClusterMasters implements Topology {
   masters: readonly Batcher[] = [];
-  private readonly finder: Cluster;
+  /** One; and while none of the nodes that it knows answers, a second that starts from the app's addresses. */
+  private finders: Cluster[] = [];
   private readonly slots: number[];
   private byAddress = new Map<string, Batcher>();
   private byBucket: (Batcher | undefined)[] = [];
   private refreshTimer: NodeJS.Timeout | undefined;
-  private closed = false;
 
   constructor(
-    template: Cluster,
+    private readonly template: Cluster,
     private readonly settings: BatcherSettings,
     private readonly events: ConnectionEvents,
   ) {
     this.slots = settings.layout.buckets.map(({ mark }) => new Command('get', [mark]).getSlot() as number);
-    this.finder = template.duplicate([], {
-      lazyConnect: true,
-      enableReadyCheck: false,
-      shardedSubscribers: false,
-      clusterRetryStrategy: reconnectDelay,
-      redisOptions: { ...template.options.redisOptions, lazyConnect: true, disconnectTimeout: 100 },
-    });
-    this.finder.on('refresh', () => this.follow());
-    this.finder.on('error', (error: Error & { lastNodeError?: Error }) => events.trouble(error.lastNodeError ?? error));
-    this.finder.connect().catch(() => {});
+    this.addFinder();
   }
 
   masterOf(bucket: number): Batcher | undefined {
@@ -67,33 +70,58 @@ export class ClusterMasters implements Topology {
     return master;
   }
 
+  async refresh(): Promise<void> {
+    const [finder] = this.finders;
+    if (finder?.status !== 'ready') return;
+    const failed = await new Promise((resolve) => finder.refreshSlotsCache(resolve));
+    // Every node may have come back at a new address.
+    if (failed && this.finders.length === 1) this.addFinder();
+  }
+
   close(): void {
-    this.closed = true;
     clearTimeout(this.refreshTimer);
-    this.finder.disconnect();
+    for (const finder of this.finders.splice(0)) finder.disconnect();
     for (const { connection } of this.masters) connection.close();
+  }
+
+  private addFinder(): void {
+    const finder = this.template.duplicate([], {
+      lazyConnect: true,
+      enableReadyCheck: false,
+      shardedSubscribers: false,
+      clusterRetryStrategy: reconnectDelay,
+      redisOptions: { ...this.template.options.redisOptions, lazyConnect: true, disconnectTimeout: 100 },
+    });
+    this.finders.push(finder);
+    finder.on('refresh', () => this.finders.includes(finder) && this.follow(finder));
+    finder.on('error', (error: Error) => this.events.trouble(whyNoSlots(error)));
+    finder.connect().catch(() => {});
   }
 
   /** Any trouble may mean that slots have moved: a redirect, a dead or silent master, missing replicas. */
   private refreshSoon(): void {
-    if (this.closed) return;
+    if (this.finders.length === 0) return;
     this.refreshTimer ??= setTimeout(() => {
       this.refreshTimer = undefined;
-      if (this.finder.status === 'ready') this.finder.refreshSlotsCache();
+      void this.refresh();
     }, REFRESH_PAUSE_MS);
   }
 
-  private follow(): void {
-    if (this.closed) return;
-    const nodes = new Map(
-      this.finder.nodes('master').map((node) => [`${node.options.host}:${node.options.port}`, node]),
-    );
+  private follow(finder: Cluster): void {
+    for (const other of this.finders) if (other !== finder) other.disconnect();
+    this.finders = [finder];
+
+    const nodes = new Map(finder.nodes('master').map((node) => [`${node.options.host}:${node.options.port}`, node]));
     const previous = this.byAddress;
     this.byAddress = new Map();
     for (const [address, node] of nodes) this.byAddress.set(address, previous.get(address) ?? this.connect(node));
-    for (const [address, { connection }] of previous) if (!nodes.has(address)) connection.close();
     this.masters = [...this.byAddress.values()];
-    this.byBucket = this.slots.map((slot) => this.byAddress.get(this.finder.slots[slot]?.[0]));
+    this.byBucket = this.slots.map((slot) => this.byAddress.get(finder.slots[slot]?.[0]));
+
+    const gone = [...previous.values()].filter((master) => !this.masters.includes(master));
+    for (const { connection } of gone) connection.close();
+    // The subscriber may be on one of them.
+    if (gone.length > 0) this.events.ready();
   }
 
   private connect(node: Redis): Batcher {

@@ -1,0 +1,50 @@
+import { expect } from '@jest/globals';
+import type { LockService } from 'nestjs-locked';
+import { bootApp, type ModuleOptions } from '../support/apps.js';
+import { expectBusy, LONG_LEASE } from '../support/faults.js';
+import { aborted, contend, hold, sleep, untilFree, untilWaiting } from '../support/waiting.js';
+
+/** Makes two apps on one Redis send every command, and run every branch of a script that has one of its own. */
+export async function expectEveryFeatureToWork(ours: LockService, theirs: LockService): Promise<void> {
+  const holder = await hold(ours, 'key', { lease: 1200 });
+  const alone = await hold(ours, 'alone', { lease: 1200 });
+  expect(Number.isSafeInteger(holder.lock.fence)).toBe(true);
+  await expectBusy(theirs, 'key');
+  await expect(contend(theirs, 'key', { wait: 50 }).entered).rejects.toMatchObject({ code: 'LOCK_BUSY' });
+  const waiter = contend(theirs, 'key', { lease: LONG_LEASE });
+  // A renewal is needed to last this long, and the waiter beats.
+  await sleep(1300);
+  await untilWaiting(ours, 'key', 1);
+  expect([await alone.release(), await holder.release()]).toEqual(['done', 'done']);
+  const { fence, signal } = await waiter.entered;
+  expect(fence).toBeGreaterThan(holder.lock.fence);
+
+  const listed = [];
+  for await (const state of ours.list()) listed.push(state);
+  expect(listed).toMatchObject([{ key: 'key', holders: [{ fence, expiresIn: expect.any(Number) }], waiting: 0 }]);
+
+  const forced = await hold(theirs, 'forced', { lease: LONG_LEASE });
+  expect(await ours.forceRelease('forced')).toBe(true);
+  expect(await aborted(forced.lock.signal)).toMatchObject({ reason: 'forced' });
+  await expect(forced.release()).rejects.toMatchObject({ code: 'LOCK_LOST' });
+  expect(signal.aborted).toBe(false);
+  await waiter.release();
+
+  // These pass the key along inside the process.
+  await Promise.all(Array.from({ length: 100 }, () => ours.withLock('hot', () => undefined)));
+
+  const readers = await Promise.all([ours, theirs].map((locks) => hold(locks, 'key', { mode: 'shared', minHold: 50 })));
+  await Promise.all(readers.map((reader) => reader.release()));
+  await untilFree(ours, 'key');
+  expect(await ours.health()).toEqual({ available: true });
+}
+
+export async function expectToWorkOver(
+  connection: NonNullable<ModuleOptions['connection']>,
+  options: ModuleOptions = {},
+): Promise<void> {
+  const boot = () => bootApp({ ...options, connection });
+  const [ours, theirs] = await Promise.all([boot(), boot()]);
+  await expectEveryFeatureToWork(ours.locks, theirs.locks);
+  await Promise.all([ours.close(), theirs.close()]);
+}
