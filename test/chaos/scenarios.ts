@@ -1,5 +1,6 @@
 import {
   ClusterTopology,
+  command,
   ReplicatedTopology,
   SentinelTopology,
   SingleTopology,
@@ -49,7 +50,14 @@ const sentinel: Scenario<SentinelTopology> = {
   ...single,
   about: 'a master, a replica and three sentinels, with "replicas: 1" and failovers',
   app: { replicas: 1, callers: EVERY_KIND },
-  start: () => SentinelTopology.start(),
+  async start() {
+    const topology = await SentinelTopology.start();
+    // A sentinel takes a second to connect to a new master. If that counted as down, it would fail over again, to a
+    // server that has just come back empty.
+    const setting = [topology.address.redis.name, 'down-after-milliseconds', 2000];
+    await Promise.all(topology.sentinels.map((each) => command(each, 'SENTINEL', 'SET', ...setting)));
+    return topology;
+  },
   lanes: (topology, workers) => everyLane(sentinelFaults(topology), workers, [2000, 5000]),
 };
 

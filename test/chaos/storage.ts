@@ -14,7 +14,10 @@ export class FencedStorage {
     const row = this.rows.get(key) ?? { value: 0, stamp: 0 };
     this.rows.set(key, row);
     if (request.verb === 'read' && fence >= row.stamp) row.stamp = fence;
-    if (fence !== row.stamp) return void this.journal.record({ type: 'refused', call, key });
+    if (fence !== row.stamp) {
+      this.journal.record({ type: 'refused', call, key });
+      return undefined;
+    }
     if (request.verb === 'write') {
       row.value = request.value;
       this.writes++;

@@ -28,7 +28,12 @@ function onMaster(
   name: string,
   inject: (master: RedisServer, random: Random) => Promise<unknown>,
 ): Fault {
-  return { name, inject: async (random) => void (await inject(random.pick(await wholeMasters(topology)), random)) };
+  return {
+    name,
+    async inject(random) {
+      await inject(random.pick(await wholeMasters(topology)), random);
+    },
+  };
 }
 
 async function outage(topology: Topology, server: RedisServer, how: Failure, duration: number): Promise<void> {
