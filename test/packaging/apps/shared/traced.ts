@@ -1,0 +1,4 @@
+import { instrumentLocks } from 'nestjs-locked/opentelemetry';
+import './main.js';
+
+instrumentLocks();
