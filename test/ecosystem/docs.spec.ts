@@ -1,0 +1,74 @@
+// Compiles every TypeScript example of the manual. It lives here because some of them use this folder's packages.
+import { spawnSync } from 'node:child_process';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect, test } from '@jest/globals';
+
+const PAGES = ['README.md', ...readdirSync('docs').map((name) => `docs/${name}`)].filter((name) => /\.md$/.test(name));
+const FOLDER = 'test/ecosystem/build/examples';
+
+/** What a fragment takes for granted. An example with imports of its own gets none of it. */
+const CONTEXT = `
+import { HttpException, Post, UseFilters } from '@nestjs/common';
+import { Processor, WorkerHost } from '@nestjs/bullmq';
+import { ConfigModule, ConfigService } from '@nestjs/config';
+import { Args, Mutation } from '@nestjs/graphql';
+import { MessagePattern, Payload } from '@nestjs/microservices';
+import { Cron } from '@nestjs/schedule';
+import { Test } from '@nestjs/testing';
+import { Transactional } from '@nestjs-cls/transactional';
+import type { Job } from 'bullmq';
+import { currentLock, Locked, LockedRequest, LockRpcExceptionFilter, LockService, RedisLockModule } from 'nestjs-locked';
+declare const locks: LockService, db: import('pg').Pool, steps: (() => Promise<void>)[];
+declare const from: string, to: string, url: string;
+declare class StockService {}
+declare class AppModule {}
+declare global { const app: import('@nestjs/common').INestApplication }
+`;
+
+function asModule(example: string): string {
+  if (/^import /m.test(example)) return example;
+  const isMethods = /^@/m.test(example) && !/^(export )?class /m.test(example);
+  return CONTEXT + (isMethods ? `class Example {\n${example}}\n` : example);
+}
+
+const matches = (page: string, pattern: RegExp) => [...readFileSync(page, 'utf8').matchAll(pattern)].map((m) => m[1]);
+
+test('every example compiles', () => {
+  rmSync(FOLDER, { recursive: true, force: true });
+  mkdirSync(FOLDER, { recursive: true });
+  for (const page of PAGES) {
+    matches(page, /^```ts\n(.*?)^```/gms).forEach((example, i) =>
+      writeFileSync(join(FOLDER, `${page.replace(/\W/g, '-')}-${i + 1}.ts`), asModule(example)),
+    );
+  }
+  expect(readdirSync(FOLDER)).toContain('README-md-1.ts');
+  const project = { extends: '../../../../tsconfig.json', compilerOptions: { noEmit: true }, include: ['.'] };
+  writeFileSync(join(FOLDER, 'tsconfig.json'), JSON.stringify(project));
+
+  const compiler = 'node_modules/typescript/bin/tsc';
+  const { status, stdout } = spawnSync(process.execPath, [compiler, '--project', FOLDER], { encoding: 'utf8' });
+
+  expect({ status, stdout }).toEqual({ status: 0, stdout: '' });
+}, 180_000);
+
+test.each(PAGES)('every link in %s leads to a file, and to a heading if it names one', (page) => {
+  const anchorOf = (heading: string) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-');
+  const isBroken = (link: string) => {
+    const [path, anchor] = link.split('#');
+    const file = path ? join(dirname(page), path) : page;
+    return (
+      !existsSync(file) ||
+      (anchor &&
+        !matches(file, /^#+ (.*)/gm)
+          .map(anchorOf)
+          .includes(anchor))
+    );
+  };
+
+  expect(matches(page, /\]\((?!https?:)([^)]+)\)/g).filter(isBroken)).toEqual([]);
+});
