@@ -23,7 +23,6 @@ declare const locks: LockService, db: import('pg').Pool, steps: (() => Promise<v
 declare const from: string, to: string, url: string;
 declare class StockService {}
 declare class AppModule {}
-declare global { const app: import('@nestjs/common').INestApplication }
 `;
 
 function asModule(example: string): string {
@@ -43,6 +42,8 @@ test('every example compiles', () => {
     );
   }
   expect(readdirSync(FOLDER)).toContain('README-md-1.ts');
+  // A global, because some examples declare an `app` of their own.
+  writeFileSync(join(FOLDER, 'app.d.ts'), `declare const app: import('@nestjs/common').INestApplication;`);
   const project = { extends: '../../../../tsconfig.json', compilerOptions: { noEmit: true }, include: ['.'] };
   writeFileSync(join(FOLDER, 'tsconfig.json'), JSON.stringify(project));
 
