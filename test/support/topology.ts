@@ -103,7 +103,11 @@ export abstract class Topology {
     const replica = await this.replicaOf(master);
     await command(replica, 'CONFIG', 'SET', 'masterauth', 'refused-by-the-master');
     await command(master, 'CLIENT', 'KILL', 'TYPE', 'replica');
-    return () => command(replica, 'CONFIG', 'SET', 'masterauth', '');
+    return async () => {
+      await command(replica, 'CONFIG', 'SET', 'masterauth', '');
+      // A promotion by Sentinel saves the configuration, and a restart would bring the wrong password back.
+      await command(replica, 'CONFIG', 'REWRITE');
+    };
   }
 
   /** Restarts or thaws a failed server, and resolves when it has a role and the topology is whole again. */
