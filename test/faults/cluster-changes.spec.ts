@@ -5,6 +5,7 @@ import {
   expectBusy,
   expectMessagesToReach,
   forThisTest,
+  lockNamesOn,
   LONG_LEASE,
   slotOfLock,
   unavailableError,
@@ -60,6 +61,25 @@ describe('a master that leaves a Cluster', () => {
 
     await untilSubscribed(2, ...staying);
     await expectMessagesToReach(ours, theirs, 'key');
+  });
+});
+
+describe('a silent master that only carries messages for an app', () => {
+  it.each(['waits', 'holds'])('is replaced while the app %s on another master', async (doing) => {
+    const cluster = await forThisTest(ClusterTopology.start());
+    const { address, relays } = await cluster.relayed();
+    const ours = (await bootApp({ connection: toConnection(address) })).locks;
+    await untilSubscribed(1, ...cluster.servers);
+    const channels = await Promise.all(cluster.servers.map((each) => command<string[]>(each, 'PUBSUB', 'CHANNELS')));
+    const silent = channels.findIndex((names) => names.length > 0);
+    const others = cluster.servers.toSpliced(silent, 1);
+    const [key] = await lockNamesOn(others[0], ours);
+    await hold(ours, key, { lease: doing === 'holds' ? 3000 : LONG_LEASE, fair: true });
+
+    relays[silent].hold();
+    if (doing === 'waits') contend(ours, key, { wait: 30_000 });
+
+    await untilSubscribed(1, ...others);
   });
 });
 

@@ -19,8 +19,8 @@ describe.each<[string, () => Promise<Topology>]>([
   describe.each(['kill', 'freeze'] as const)('after a %s of the master', (how) => {
     it('waiters live on, and holders do too or are told', async () => {
       const topology = await forThisTest(start());
-      const boot = async (replicas: number) => (await bootApp({ connection: topology.connection(), replicas })).locks;
-      const [ours, theirs, acknowledged] = await Promise.all([boot(0), boot(0), boot(1)]);
+      const boot = (replicas: number) => bootApp({ connection: topology.connection(), replicas });
+      const [{ locks: ours }, { locks: theirs }, acknowledged] = await Promise.all([boot(0), boot(0), boot(1)]);
       const master = await topology.master();
       const [longKey, shortKey, laterKey] = await lockNamesOn(master, ours);
       const long = await hold(ours, longKey, { lease: LONG_LEASE });
@@ -28,7 +28,8 @@ describe.each<[string, () => Promise<Topology>]>([
       const [afterLong, afterShort] = [longKey, shortKey].map((key) => contend(theirs, key, { wait: 40_000 }));
       await untilWaiting(ours, longKey, 1);
       // Replication keeps order, so the replica that has this lock has the others.
-      await acknowledged.withLock(laterKey, () => undefined);
+      await acknowledged.locks.withLock(laterKey, () => undefined);
+      await acknowledged.close();
 
       await topology.failOver(how, master);
 
@@ -41,7 +42,7 @@ describe.each<[string, () => Promise<Topology>]>([
       expect(await long.release()).toBe('done');
       expect((await afterLong.entered).fence).toBeGreaterThan(long.lock.fence);
 
-      await untilSubscribed(3, ...(await topology.masters()));
+      await untilSubscribed(2, ...(await topology.masters()));
       await expectMessagesToReach(ours, theirs, laterKey);
     });
 

@@ -61,12 +61,14 @@ export class RedisStore implements LockStore {
       if (outcome instanceof StoreFailure) return reply(outcome);
       const passable = typeof outcome === 'number';
       const fence = passable ? outcome : (outcome as [number])[0];
+      if (fence < 0) this.servers?.checkSubscriber();
       if (fence <= 0) return reply(fence === 0 ? 'busy' : -fence);
       reply({ fence, since: sentAt, term: lease, provisional: false, passable, contended: false });
     });
   }
 
   renew({ id, key, lease }: Claim, fence: number, reply: Reply<boolean>): void {
+    this.servers?.checkSubscriber();
     this.send(id, key, `renew ${fence} ${lease}`, true, yesOrNo(reply));
   }
 

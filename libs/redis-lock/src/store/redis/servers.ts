@@ -10,6 +10,7 @@ import { ClusterMasters, SingleMaster, type Topology } from './topology.js';
 const LONGEST_START_MS = 1500;
 const LONGEST_SURVEY_MS = 1000;
 const LONGEST_CLOSE_MS = 500;
+const SUBSCRIBER_CHECK_MS = 1000;
 
 /** Waits for `promise`, but no longer than `ms`, and leaves no timer behind. */
 async function atMost(ms: number, promise: Promise<unknown>): Promise<void> {
@@ -27,6 +28,7 @@ export class Servers implements ConnectionEvents {
   private subscriber: Subscriber | undefined;
   private readonly checked = new WeakSet<Batcher>();
   private readonly warnings = new Set<string>();
+  private checkSubscriberAt = 0;
   private wasReady = false;
   private closed = false;
 
@@ -61,6 +63,17 @@ export class Servers implements ConnectionEvents {
       this.endStart();
     }
     this.keepSubscribed();
+  }
+
+  /**
+   * Called while a waiter or holder depends on messages. On a Cluster they may come through a master that has none of
+   * this app's keys, whose silence would then never be noticed.
+   */
+  checkSubscriber(): void {
+    if (!this.settings.clustered || performance.now() < this.checkSubscriberAt) return;
+    this.checkSubscriberAt = performance.now() + SUBSCRIBER_CHECK_MS;
+    const master = this.topology.masters.find(({ connection }) => connection.client === this.subscriber?.master);
+    master?.connection.request((client) => client.time()).catch(() => {});
   }
 
   /** Takes a moment to find and connect to every master. Only trouble would otherwise show that one has joined. */
