@@ -1,17 +1,23 @@
 import { setMaxListeners } from 'node:events';
-import Table from 'cli-table3';
 import { type RaceArguments, readArguments, USAGE } from './racing/arguments.js';
 import { runRace } from './racing/run-race.js';
+import { type Column, formatTable } from './racing/table.js';
 import { runCommand } from './supervisor/command.js';
 import { withSample } from './supervisor/sample.js';
 import { readSettings } from './supervisor/settings.js';
 
+const COLUMNS: Column[] = [
+  { title: 'case', align: 'left' },
+  { title: 'strategy', align: 'left' },
+  { title: 'requests', align: 'right' },
+  { title: 'served', align: 'right' },
+  { title: 'turned away', align: 'right' },
+  { title: 'time', align: 'right' },
+  { title: 'verdict', align: 'left' },
+];
+
 async function raceAll(url: string, options: RaceArguments, interrupted: AbortSignal): Promise<void> {
-  const table = new Table({
-    head: ['case', 'strategy', 'requests', 'served', 'turned away', 'time', 'verdict'],
-    colAligns: ['left', 'left', 'right', 'right', 'right', 'right', 'left'],
-    style: { head: [], border: [], compact: true },
-  });
+  const rows: (string | number)[][] = [];
   const offenders: string[] = [];
 
   for (const scenario of options.scenarios) {
@@ -21,12 +27,12 @@ async function raceAll(url: string, options: RaceArguments, interrupted: AbortSi
       const plan = { case: scenario.name, strategy, requests, concurrency: options.concurrency };
       const { served, turnedAway, time, verdict } = await runRace(url, plan, interrupted);
       const judged = `${verdict.holds ? '✓' : '✗'} ${verdict.text}`;
-      table.push([scenario.name, strategy, requests, served, turnedAway, `${time} ms`, judged]);
+      rows.push([scenario.name, strategy, requests, served, turnedAway, `${time} ms`, judged]);
       if (safe && !verdict.holds) offenders.push(`${scenario.name} under ${strategy}`);
     }
   }
 
-  console.log(table.toString());
+  console.log(`\n${formatTable(COLUMNS, rows)}\n`);
   if (offenders.length > 0) throw new Error(`A safe strategy broke its rule: ${offenders.join(', ')}.`);
   console.log('Every safe strategy kept its rule.');
 }
