@@ -64,8 +64,7 @@ form.addEventListener('change', ({ target }) => {
   else if (target instanceof HTMLSelectElement) showStrategies();
 });
 
-form.addEventListener('submit', async (event) => {
-  event.preventDefault();
+async function start() {
   // Not `disabled`, which would take the focus away from someone on a keyboard.
   if (button.ariaDisabled === 'true') return;
   button.ariaDisabled = 'true';
@@ -78,6 +77,11 @@ form.addEventListener('submit', async (event) => {
   } finally {
     button.ariaDisabled = 'false';
   }
+}
+
+form.addEventListener('submit', (event) => {
+  event.preventDefault();
+  void start();
 });
 
 try {

@@ -17,11 +17,11 @@ function inRows(visits) {
   return visits.toSorted((a, b) => keys.indexOf(a.key) - keys.indexOf(b.key) || turn(a) - turn(b));
 }
 
-/** Up to five round times. */
+/** Up to five round times, none so late that its label would stick out on a phone. */
 function ticks(totalTime) {
   const power = 10 ** Math.floor(Math.log10(totalTime / 5));
   const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => totalTime / size <= 5);
-  return Array.from({ length: Math.ceil((totalTime * 0.9) / step) }, (_, index) => index * step);
+  return Array.from({ length: Math.ceil((totalTime * 0.85) / step) }, (_, index) => index * step);
 }
 
 /** One row for each request. Across, everything is in percent, so it fits any width without being drawn again. */
