@@ -12,15 +12,20 @@ const project = (displayName, ...testMatch) => ({
   globalSetup: '<rootDir>/test/support/global-setup.js',
 });
 
+const withRunningSample = {
+  globalSetup: '<rootDir>/test/sample/support/global-setup.js',
+  globalTeardown: '<rootDir>/test/sample/support/global-teardown.js',
+};
+
 export default {
   testTimeout: 60_000,
   // Most of a test's time is spent waiting for a server, so two workers pay even on two cores.
   maxWorkers: 2,
   projects: [
     project('library', 'libs/**/*.spec.ts', 'test/library/**/*.spec.ts'),
-    project('sample', 'apps/**/*.spec.ts', 'test/sample/**/*.spec.ts'),
+    { ...project('sample', 'apps/**/*.spec.ts', 'test/sample/**/*.spec.ts'), ...withRunningSample },
     project('faults', 'test/faults/**/*.spec.ts'),
     project('chaos', 'test/chaos/**/*.spec.ts'),
-    project('page', 'test/page/**/*.spec.ts'),
+    { ...project('page', 'test/page/**/*.spec.ts'), ...withRunningSample },
   ],
 };

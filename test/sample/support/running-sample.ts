@@ -1,0 +1,26 @@
+import { postgresIfChosen } from './postgres-server.js';
+import { type Addresses, Script, type Variables } from './script.js';
+
+export interface RunningSample extends Addresses {
+  script: Script;
+  stop: () => Promise<void>;
+}
+
+/** `npm start` with two replicas, on an empty database of the chosen kind unless the variables name one. */
+export async function startSample(variables: Variables = {}): Promise<RunningSample> {
+  const postgres = variables.DATABASE_URL ? undefined : await postgresIfChosen();
+  const script = new Script('start', [], { DATABASE_URL: postgres?.url ?? '', ...variables });
+  const stop = async (): Promise<void> => {
+    await script.stop();
+    await postgres?.stop();
+  };
+  try {
+    return { ...(await script.addresses()), script, stop };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
+
+/** The sample that the global set-up starts for every test that does it no harm. */
+export const sharedSample = (): Addresses => JSON.parse(process.env.SHARED_SAMPLE!);
