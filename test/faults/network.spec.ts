@@ -191,3 +191,18 @@ describe('a waiter does not sleep on beside a free lock', () => {
     await expectMessagesToReach(locks, rival, KEY);
   });
 });
+
+describe('a request that was stuck on an abandoned connection', () => {
+  it('does not keep the key if it arrives after the release', async () => {
+    const { server, rival, locks, relay } = await twoApps();
+    const mark = async () => command(server, 'MGET', ...(await command<string[]>(server, 'KEYS', '*:mark')).sort());
+    const stuck = relay.onRequest(KEY, (link) => (link.hold('requests'), link));
+    await locks.withLock(KEY, () => undefined, { lease: LONG_LEASE });
+    const before = String(await mark());
+
+    (await stuck).heal();
+
+    await until(async () => String(await mark()) !== before);
+    await expect(rival.withLock(KEY, () => 'entered')).resolves.toBe('entered');
+  });
+});

@@ -147,3 +147,31 @@ describe('a plain connection to the wrong kind of server', () => {
     expect(logged[0]).toEqual({ level: 'warn', text: expect.stringMatching(`${kind}.*"connection"`) });
   });
 });
+
+describe('a Redis that refuses writes', () => {
+  const count = async (server: { port: number }, pattern: RegExp) =>
+    Number(pattern.exec(await command(server, 'INFO', 'all'))?.[1] ?? 0);
+
+  it('is not asked to release what it never granted', async () => {
+    const server = await startRedis({ config: ['min-replicas-to-write 1'] });
+    const { locks, close } = await bootApp({ connection: server.url });
+
+    await expectRefusal(locks, 'NOREPLICAS');
+    await close();
+
+    // Every release starts with one.
+    expect(await count(server, /cmdstat_mget:calls=(\d+)/)).toBe(0);
+  });
+
+  it('is not flooded with new connections while it is read-only', async () => {
+    const { servers } = await forThisTest(ReplicatedTopology.start());
+    const { locks } = await bootApp({ connection: servers[1].url });
+    const connections = () => count(servers[1], /total_connections_received:(\d+)/);
+    const [before, start] = [await connections(), performance.now()];
+
+    await expect(locks.withLock('key', () => 'entered', { wait: 1000 })).rejects.toThrow('READONLY');
+
+    // Two connections for each half second, and the one that asks.
+    expect((await connections()) - before).toBeLessThanOrEqual(2 * Math.ceil((performance.now() - start) / 500) + 3);
+  });
+});

@@ -93,6 +93,23 @@ describe.each(PLATFORMS)('a handler with @LockedRequest on %s', (platform) => {
     expect(await text('/open')).toBe('open');
   });
 
+  it('that a constructor has replaced is refused, since its end could not be seen', async () => {
+    @Controller()
+    @LockedRequest('k')
+    class Bound {
+      constructor() {
+        this.read = this.read.bind(this);
+      }
+
+      @Get()
+      read() {
+        return 'ran';
+      }
+    }
+    const { get } = await boot(Bound);
+    expect(await (await get('/')).json()).toMatchObject({ code: 'LOCK_USAGE' });
+  });
+
   it('that a subclass adds to a locked controller keeps the lock after its client has left', async () => {
     const [started, end] = [gate(), gate()];
     @LockedRequest('k')

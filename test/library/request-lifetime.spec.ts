@@ -23,6 +23,15 @@ function defineWork() {
     return currentLock().key;
   };
 
+  /** Like `@Transactional`: it keeps the metadata, and has work left when the method returns. */
+  const WorksAfter: MethodDecorator = (_target, _property, descriptor: PropertyDescriptor) => {
+    const method = descriptor.value;
+    descriptor.value = async () => (await method(), work());
+    for (const key of Reflect.getOwnMetadataKeys(method)) {
+      Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, method), descriptor.value);
+    }
+  };
+
   // Of a method's interceptors, the one written lowest is the outermost.
   // prettier-ignore
   @Controller()
@@ -32,6 +41,7 @@ function defineWork() {
     @Post('inside') @UseInterceptors(timeout) @LockedRequest('k') inside() { return work(); }
     @Post('method') @UseInterceptors(timeout) @Locked('k') async method() { return work(); }
     @Post('piped/:id') @UseInterceptors(timeout) @LockedRequest('k') piped(@Param('id', slowPipe) _id: string) { return work(); }
+    @Post('wrapped') @UseInterceptors(timeout) @WorksAfter @LockedRequest('k') async wrapped() {}
     @Post('both') @LockedRequest('k') @Locked('k', { wait: 0 }) async both() { return work(); }
     @Post('raw') @LockedRequest('k') async raw(@Res() response) { response.send('early'); await work(); }
     @Post('missing') @LockedRequest('k') missing() { throw new NotFoundException(); }
@@ -44,7 +54,14 @@ function defineWork() {
   class Whole {
     @Post() @UseInterceptors(timeout) inside() { return work(); }
   }
-  return { controllers: [Work, Whole], timeout, state, end, timeUp, pipeEnd };
+
+  // prettier-ignore
+  @Controller('derived')
+  class Derived extends Whole {
+    @Post('added') @UseInterceptors(timeout) added() { return work(); }
+    @Post('piped/:id') @UseInterceptors(timeout) piped(@Param('id', slowPipe) _id: string) { return work(); }
+  }
+  return { controllers: [Work, Whole, Derived], timeout, state, end, timeUp, pipeEnd };
 }
 
 describe.each(PLATFORMS)('the hold of @LockedRequest on %s', (platform) => {
@@ -96,14 +113,17 @@ describe.each(PLATFORMS)('the hold of @LockedRequest on %s', (platform) => {
     await expectHeldUntilHandlerEnds();
   });
 
-  it.each(['/outside', '/inside', '/whole', '/method', '/plain'])('outlasts a timeout on %s', async (path) => {
-    const { request, state, timeUp, expectHeldUntilHandlerEnds } = await boot({ globalTimeout: path === '/plain' });
-    const answer = request(path);
-    await until(() => state.started);
-    timeUp.open();
-    expect((await answer).status).toBe(408);
-    await expectHeldUntilHandlerEnds();
-  });
+  it.each(['/outside', '/inside', '/whole', '/derived/added', '/wrapped', '/method', '/plain'])(
+    'outlasts a timeout on %s',
+    async (path) => {
+      const { request, state, timeUp, expectHeldUntilHandlerEnds } = await boot({ globalTimeout: path === '/plain' });
+      const answer = request(path);
+      await until(() => state.started);
+      timeUp.open();
+      expect((await answer).status).toBe(408);
+      await expectHeldUntilHandlerEnds();
+    },
+  );
 
   it('never starts the handler after a timeout that fired while it waited', async () => {
     const { locks, request, state, timeUp } = await boot();
@@ -118,9 +138,9 @@ describe.each(PLATFORMS)('the hold of @LockedRequest on %s', (platform) => {
     expect(state.started).toBe(0);
   });
 
-  it('never starts the handler without the lock after a timeout that fired during a pipe', async () => {
+  it.each(['/piped/1', '/derived/piped/1'])('never starts %s unlocked after a timeout during a pipe', async (path) => {
     const { locks, request, state, timeUp, pipeEnd, end } = await boot();
-    const answer = request('/piped/1');
+    const answer = request(path);
     await until(() => state.piped);
     timeUp.open();
     expect((await answer).status).toBe(408);

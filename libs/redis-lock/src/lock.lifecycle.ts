@@ -7,6 +7,7 @@ import {
 } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
 import { type App, LOCKER, runningApps } from './decorators/locker-lookup.js';
+import { guardHandlers } from './decorators/request-binding.js';
 import { LockUsageError } from './errors.js';
 import type { Locker } from './locking/locker.js';
 
@@ -25,6 +26,10 @@ export class LockLifecycle implements App, OnModuleInit, BeforeApplicationShutdo
         'RedisLockModule is imported more than once. It is global, so import it in the root module only. ' +
           'In a test, replace it with overrideModule().',
       );
+    }
+    // Before Nest's router reads the handlers. Resolvers and gateways are providers.
+    for (const { metatype } of [...discovery.getControllers(), ...discovery.getProviders()]) {
+      if (metatype?.prototype) guardHandlers(metatype);
     }
     // Not in onModuleInit: that of another module may run first, and call a locked method.
     runningApps.add(this);

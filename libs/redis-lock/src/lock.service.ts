@@ -63,7 +63,7 @@ export class LockService {
 
   /** Who holds `key` and how many wait for it, or `null` if it is free. */
   inspect(key: string): Promise<LockState | null> {
-    return this.logged(() => this.locker.store.inspect(singleKey(key)));
+    return this.query(key, (checked) => this.locker.store.inspect(checked));
   }
 
   /** The locks in use whose keys start with `keyPrefix`, which is plain text, in no particular order. */
@@ -78,7 +78,7 @@ export class LockService {
 
   /** Takes `key` from its holders, tells them, and serves the next waiter. Gives whether it had any holder. */
   forceRelease(key: string): Promise<boolean> {
-    return this.logged(async () => (await this.locker.store.evict(singleKey(key))).length > 0);
+    return this.query(key, async (checked) => (await this.locker.store.evict(checked)).length > 0);
   }
 
   /** Tells whether locks can be taken now, by taking one on every master. Never rejects. */
@@ -112,9 +112,11 @@ export class LockService {
     });
   }
 
-  private async logged<T>(action: () => Promise<T>): Promise<T> {
+  private async query<T>(key: string, action: (key: string) => Promise<T>): Promise<T> {
     try {
-      return await action();
+      const checked = singleKey(key);
+      this.locker.queues.releaseIdle(checked);
+      return await action(checked);
     } catch (error) {
       throw this.locker.log.report(error);
     }

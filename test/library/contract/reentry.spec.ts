@@ -1,6 +1,6 @@
 import { expect, it, jest } from '@jest/globals';
 import { currentLock, LockBusyError, LockLostError, LockUsageError } from 'nestjs-locked';
-import { aborted, contend, type Contender, gate, hold, rejection, sleep } from '../../support/waiting.js';
+import { aborted, contend, type Contender, gate, hold, rejection, sleep, untilFree } from '../../support/waiting.js';
 import { blockEventLoop, enqueue, expectKeptOut, isTaken, Section, together } from '../probes.js';
 import { describeOnEachStore } from './stores.js';
 
@@ -155,5 +155,36 @@ describeOnEachStore('re-entry', (boot) => {
     const { one } = await boot();
     const error = await one.withLock('k', () => rejection(contend(one, 'k', inner).entered), outer);
     expect(error).toBeInstanceOf(LockUsageError);
+  });
+
+  it('tells a call that waits for its sibling of a loss at once', async () => {
+    const { one, two } = await boot();
+    const outer = one.withLock('k', async () => {
+      const sibling = await hold(one, 'k');
+      const queued = rejection(contend(one, 'k', { wait: Infinity }).entered);
+      await two.forceRelease('k');
+      const error = await queued;
+      await rejection(sibling.release());
+      return error;
+    });
+    expect((await rejection(outer)).result).toMatchObject({ code: 'LOCK_LOST', reason: 'forced' });
+  });
+
+  it('frees the key after a chain, deeper than the stack, of calls that each start the next', async () => {
+    const { one } = await boot();
+    const calls: Promise<unknown>[] = [];
+    const last = gate();
+    const step = (left: number) => void calls.push(one.withLock('k', () => (left > 0 ? step(left - 1) : last.open())));
+    step(15_000);
+    await last.opened;
+    expect(await Promise.all(calls)).toHaveLength(15_001);
+    await untilFree(one, 'k');
+  });
+
+  it('reaches a result that only runs when it is awaited, as a query builder does', async () => {
+    const { one } = await boot();
+    // oxlint-disable-next-line no-thenable
+    const query = { then: (resolve) => resolve(currentLock().key) };
+    expect(await one.withLock('k', () => query)).toBe('k');
   });
 });

@@ -9,8 +9,8 @@ import {
   type NestInterceptor,
 } from '@nestjs/common';
 import { ContextIdFactory, ModuleRef } from '@nestjs/core';
-import { lastValueFrom, type Observable, share } from 'rxjs';
-import { type LockBusyError, LockKeyError } from '../errors.js';
+import type { Observable } from 'rxjs';
+import { type LockBusyError, LockKeyError, LockUsageError } from '../errors.js';
 import { innermostCall } from '../locking/call-chain.js';
 import type { Locker } from '../locking/locker.js';
 import { lockSettings } from '../settings.js';
@@ -43,22 +43,13 @@ export class LockInterceptor implements NestInterceptor {
     // Bound to both the controller and the route, the interceptor runs twice.
     if (!binding || requestScope.getStore()?.context === context) return next.handle();
 
-    const source = (): Observable<unknown> => {
-      const guard: unknown = Reflect.getMetadata(GUARD, handler);
-      const call = innermostCall()!;
-      const handled = requestScope.run({ context, call, guard }, () => next.handle());
-      if (guard || Reflect.getMetadata('__sse__', handler)) return handled;
-      // A route that a subclass added to a locked controller has no guard, so only staying subscribed shows its end.
-      const shared = handled.pipe(share());
-      call.retain();
-      queueMicrotask(
-        () =>
-          void lastValueFrom(shared)
-            .catch(() => {})
-            .finally(() => call.leave()),
-      );
-      return shared;
-    };
+    const guard: unknown = Reflect.getMetadata(GUARD, handler);
+    if (!guard) {
+      const message = `@LockedRequest cannot follow ${context.getClass().name}.${handler.name}, because a factory or a constructor made it. Use @Locked there.`;
+      throw this.locker.log.report(new LockUsageError(message));
+    }
+    const source = (): Observable<unknown> =>
+      requestScope.run({ context, call: innermostCall()!, guard }, () => next.handle());
     return lockedStream(this.runner(binding, context), source, (error) => this.busy(binding, context, error));
   }
 

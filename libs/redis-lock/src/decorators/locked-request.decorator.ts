@@ -1,13 +1,12 @@
 import { type ExecutionContext, UseInterceptors } from '@nestjs/common';
-import { MetadataScanner } from '@nestjs/core';
 import { LockUsageError } from '../errors.js';
 import { below, compileTemplates, type Resolver } from '../keys/template.js';
 import { keyList } from '../keys/values.js';
 import type { LockedRequestOptions } from '../options.js';
 import { checkLockOptions } from '../settings.js';
 import { LockInterceptor } from './lock.interceptor.js';
-import { BINDING, GUARD, guardHandler, type RequestBinding } from './request-binding.js';
-import { decoratedMethod, type Method } from './wrapping.js';
+import { BINDING, type RequestBinding } from './request-binding.js';
+import { decoratedMethod } from './wrapping.js';
 
 /** A template such as `'cart:<params.id>'`, several, or a function of the execution context. */
 export type RequestLockKey = string | readonly string[] | ((context: ExecutionContext) => string | readonly string[]);
@@ -31,15 +30,6 @@ const resolveInRequest: Resolver<ExecutionContext> = ([part, ...path]) => {
   return below(requestOf, [part, ...(part === 'headers' ? [path.join('.').toLowerCase()] : path)]);
 };
 
-/** Guards the methods that Nest could take for handlers, inherited ones too: those that have any metadata. */
-function guardHandlers(prototype: Record<string, Method>): void {
-  for (const name of new MetadataScanner().getAllMethodNames(prototype)) {
-    const method = prototype[name];
-    if (Reflect.getOwnMetadataKeys(method).length === 0 || Reflect.hasOwnMetadata(GUARD, method)) continue;
-    Object.defineProperty(prototype, name, { value: guardHandler(method), writable: true, configurable: true });
-  }
-}
-
 /** Runs a route, or each route of a controller, only while it holds a lock whose key comes from the request. */
 export function LockedRequest(
   key: RequestLockKey,
@@ -62,14 +52,11 @@ export function LockedRequest(
     if (property === undefined) {
       const controller = target as Function;
       bind(controller, `@LockedRequest on ${controller.name}`);
-      guardHandlers(controller.prototype);
       UseInterceptors(LockInterceptor)(controller);
       return;
     }
     const where = `@LockedRequest on ${target.constructor.name}.${String(property)}`;
-    const handler = guardHandler(decoratedMethod(target, descriptor, where));
-    bind(handler, where);
-    descriptor!.value = handler;
+    bind(decoratedMethod(target, descriptor, where), where);
     UseInterceptors(LockInterceptor)(target, property, descriptor!);
   };
 }

@@ -1,6 +1,7 @@
 // What `@LockedRequest` leaves on a route for the interceptor, and what the interceptor leaves for the route's handler.
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { ExecutionContext } from '@nestjs/common';
+import { MetadataScanner } from '@nestjs/core';
 import { isObservable } from 'rxjs';
 import type { Call } from '../locking/call.js';
 import { lazyResultError } from '../locking/lazy-results.js';
@@ -9,6 +10,7 @@ import { processWide } from '../process-wide.js';
 import { disguise, type Method } from './wrapping.js';
 
 export const BINDING = Symbol.for('nestjs-locked:request-binding');
+/** The guard of a handler. A wrapper that copies its metadata still leads to it. */
 export const GUARD = Symbol.for('nestjs-locked:handler-guard');
 
 export interface RequestBinding {
@@ -34,11 +36,10 @@ export const requestScope: AsyncLocalStorage<LockedRequestScope> = processWide(
  * Ties the request's lock to the handler itself. An interceptor cannot see a handler end, or start late, once a timeout
  * further in has answered for it.
  */
-export function guardHandler(handler: Method): Method {
-  const guard = {};
+function guardHandler(handler: Method): Method {
   function guarded(this: unknown, ...args: unknown[]): unknown {
     const scope = requestScope.getStore();
-    if (scope?.guard !== guard) return handler.apply(this, args);
+    if (scope?.guard !== guarded) return handler.apply(this, args);
     const { call } = scope;
     call.assertHeld();
     call.retain();
@@ -51,7 +52,21 @@ export function guardHandler(handler: Method): Method {
         return lazy ? Promise.reject(lazy) : result;
       });
   }
-  const wrapper = disguise(guarded, handler);
-  Reflect.defineMetadata(GUARD, guard, wrapper);
-  return wrapper;
+  Reflect.defineMetadata(GUARD, guarded, disguise(guarded, handler));
+  return guarded;
+}
+
+/**
+ * Guards the locked handlers of a class, inherited ones too. It is done as the app boots, when every subclass is known
+ * and every other decorator has wrapped what it will. Only a method with metadata can be a handler.
+ */
+export function guardHandlers(type: Function): void {
+  const { prototype } = type;
+  for (const name of new MetadataScanner().getAllMethodNames(prototype)) {
+    const method: Method = prototype[name];
+    const isBound = Reflect.hasMetadata(BINDING, type) || Reflect.hasMetadata(BINDING, method);
+    if (!isBound || Reflect.getOwnMetadataKeys(method).length === 0) continue;
+    if (Reflect.getOwnMetadata(GUARD, method) === method) continue;
+    Object.defineProperty(prototype, name, { value: guardHandler(method), writable: true, configurable: true });
+  }
 }

@@ -16,6 +16,8 @@ const SILENT = new StoreFailure('Redis did not answer', new Error('Redis did not
 const TOO_SLOW = new StoreFailure('Redis answered too slowly', new Error('Half the lease was gone on arrival'), true);
 
 export interface ContenderOwner {
+  /** The caller that is parked right behind `contender`. */
+  heirOf(contender: Contender): Contender | undefined;
   ended(contender: Contender, granted: boolean): void;
 }
 
@@ -36,7 +38,7 @@ export class Contender extends Wait<Lease> implements Agent {
   constructor(
     private readonly runtime: Runtime,
     private readonly owner: ContenderOwner,
-    readonly claim: Claim,
+    public claim: Claim,
     readonly settings: LockSettings,
     readonly deadline: number,
   ) {
@@ -50,7 +52,9 @@ export class Contender extends Wait<Lease> implements Agent {
     if (this.asking) return;
     this.asking = true;
     this.runtime.agents.set(this.claim.id, this);
-    this.runtime.store.acquire(this.claim, now, now < this.deadline, (answer) => this.answered(answer));
+    const isLast = now >= this.deadline;
+    const queue = !isLast || this.owner.heirOf(this) !== undefined;
+    this.runtime.store.acquire(this.claim, now, queue, (answer) => this.answered(answer, isLast));
   }
 
   wake(): void {
@@ -59,7 +63,7 @@ export class Contender extends Wait<Lease> implements Agent {
 
   ring(now: number): void {
     if (now >= this.deadline + GRACE_MS) {
-      if (this.onLastChance) return this.giveUp(this.failure ?? SILENT);
+      if (this.onLastChance) return this.fail(this.failure ?? SILENT);
       this.onLastChance = true;
       this.alarms.set(this, now + LAST_CHANCE_MS);
     }
@@ -85,24 +89,35 @@ export class Contender extends Wait<Lease> implements Agent {
     if (this.hasEnded) return;
     super.end(outcome);
     const granted = outcome instanceof Lease;
-    if (!granted) {
-      this.runtime.agents.delete(this.claim.id);
-      this.handBack();
-    }
+    if (!granted) this.giveUpClaim();
     this.owner.ended(this, granted);
   }
 
-  private answered(answer: Answer | StoreFailure): void {
+  /**
+   * The next parked caller takes the claim over, with its place in the queue. A process with a backlog would otherwise
+   * starve: each of its contenders would join at the back with almost none of its wait left.
+   */
+  private giveUpClaim(): void {
+    this.runtime.agents.delete(this.claim.id);
+    const heir = this.owner.heirOf(this);
+    if (!heir) return this.handBack();
+    heir.claim = this.claim;
+    heir.inStore = this.inStore || this.asking;
+    heir.evictedFence = this.evictedFence;
+  }
+
+  private answered(answer: Answer | StoreFailure, wasLast: boolean): void {
     this.asking = false;
+    if (answer instanceof StoreFailure && answer.uncertain) this.runtime.strays.add(this.claim);
     this.inStore = answer instanceof StoreFailure ? this.inStore || answer.uncertain : answer !== 'busy';
     if (this.hasEnded) {
       // If the claim's release is already done, this request may have run after it, and queued the claim again.
       if (!this.runtime.agents.has(this.claim.id)) this.handBack();
       return;
     }
-    if (answer === 'busy') return this.end(BUSY);
+    if (answer === 'busy' || (wasLast && typeof answer === 'number')) return this.end(BUSY);
     if (answer instanceof StoreFailure) {
-      if (answer.permanent) return this.giveUp(answer);
+      if (answer.permanent) return this.fail(answer);
       this.failure = answer;
       return this.pause(retryDelay(this.failures++));
     }
@@ -129,7 +144,7 @@ export class Contender extends Wait<Lease> implements Agent {
     this.alarms.set(this, Math.min(at, now < this.deadline ? this.deadline : this.deadline + GRACE_MS));
   }
 
-  private giveUp({ why, cause }: StoreFailure): void {
+  private fail({ why, cause }: StoreFailure): void {
     this.end(new Refusal('unavailable', why, cause));
   }
 }

@@ -1,9 +1,23 @@
 import type { Alarms } from './alarms.js';
 import { List } from './list.js';
-import type { Tenure } from './tenure.js';
-import { BUSY, Wait } from './wait.js';
+import type { LossWatcher, Tenure } from './tenure.js';
+import { BUSY, Refusal, Wait } from './wait.js';
 
 class NestedWait extends Wait<Hold> {
+  constructor(
+    alarms: Alarms,
+    private readonly tenure: Tenure,
+    private readonly call: LossWatcher,
+  ) {
+    super(alarms);
+    tenure.watch(call);
+  }
+
+  override end(outcome: Hold | Refusal): void {
+    if (outcome instanceof Refusal && !this.hasEnded) this.tenure.unwatch(this.call);
+    super.end(outcome);
+  }
+
   ring(): void {
     this.end(BUSY);
   }
@@ -29,8 +43,8 @@ export class Hold {
   }
 
   /** Lets a nested call in, now or in its turn. */
-  enter(alarms: Alarms, deadline: number, now: number): Wait<Hold> {
-    const wait = new NestedWait(alarms);
+  enter(call: LossWatcher, alarms: Alarms, deadline: number, now: number): Wait<Hold> {
+    const wait = new NestedWait(alarms, this.tenure, call);
     if (!this.hasChild) {
       this.hasChild = this.tenure.settings.limit === 1;
       this.users++;
@@ -52,14 +66,13 @@ export class Hold {
   /** Gives the promise of the release, if this was the tenure's last user and there is one to wait for. */
   leave(now: number): Promise<void> | undefined {
     if (--this.users > 0) return undefined;
-    const { parent } = this;
-    if (!parent) return this.tenure.end(now);
-    const next = parent.queuedChildren?.first;
-    if (next) {
-      next.end(new Hold(this.tenure, parent));
-      return undefined;
+    // A loop, since calls that each start the next without awaiting it nest deeper than the stack goes.
+    for (let { parent } = this; parent; parent = parent.parent) {
+      const next = parent.queuedChildren?.first;
+      if (next) return void next.end(new Hold(this.tenure, parent));
+      parent.hasChild = false;
+      if (--parent.users > 0) return undefined;
     }
-    parent.hasChild = false;
-    return parent.leave(now);
+    return this.tenure.end(now);
   }
 }

@@ -12,7 +12,7 @@ const QUEUE_FULL = new Refusal('busy', 'The lock is busy, and too many calls alr
 class Line extends List<Wait<Lease>> {
   /** Those in the list are parked: the store knows nothing of them, and they wait behind `front`. */
   declare first: Contender | undefined;
-  /** The claim that contends for the key, or holds it, on behalf of the parked callers. */
+  /** The claim that contends for the key, or holds it, on behalf of the parked callers. All ask for the same lease. */
   front: Claim | undefined;
   /** The front's lease, between two callers. */
   idle: Lease | undefined;
@@ -42,29 +42,33 @@ export class LocalQueues implements ContenderOwner {
     const claim: Claim = { id: ++this.lastId, key, limit: settings.limit, lease: settings.lease };
     const contender = new Contender(this.runtime, this, claim, settings, deadline);
 
-    const parks = willQueue && settings.limit === 1 && !settings.fair;
+    const exclusive = willQueue && settings.limit === 1 && !settings.fair;
+    const parks = exclusive && line.front?.lease === claim.lease;
     if (line.idle && parks && canInherit(contender, line.idle, now)) {
       const lease = line.idle;
       line.idle = undefined;
       contender.end(lease.pass());
       return contender;
     }
-    if (line.idle) this.releaseIdle(line, line.idle);
+    this.releaseIdle(key, line);
 
     if (parks && line.front) {
       line.push(contender);
       this.runtime.alarms.set(contender, deadline);
       return contender;
     }
-    if (parks) {
-      line.front = claim;
-    } else if (willQueue) {
+    if (willQueue) {
       // This caller takes a place of its own in the store, so those who came before it take theirs first.
-      line.front = undefined;
+      line.front = exclusive ? claim : undefined;
       while (line.first) line.first.ask(now);
     }
     contender.ask(now);
     return contender;
+  }
+
+  heirOf({ claim }: Contender): Contender | undefined {
+    const line = this.lines.get(claim.key)!;
+    return line.front === claim ? line.first : undefined;
   }
 
   ended({ claim }: Contender, granted: boolean): void {
@@ -86,7 +90,11 @@ export class LocalQueues implements ContenderOwner {
       // release is a tick late, since the key is not about to be free: it goes to those who are queued in the store.
       if (!line.first && lease.grant.contended && lease.canPass(now)) {
         line.idle = lease;
-        process.nextTick(() => line.idle === lease && this.releaseIdle(line, lease));
+        this.runtime.drain.add();
+        process.nextTick(() => {
+          this.releaseIdle(lease.claim.key, line);
+          this.runtime.drain.remove();
+        });
         return false;
       }
     }
@@ -102,7 +110,10 @@ export class LocalQueues implements ContenderOwner {
     if (line?.front === claim) this.promote(line, claim.key);
   }
 
-  private releaseIdle(line: Line, lease: Lease): void {
+  /** Gives up the key now, if it is only kept in case a caller comes back within this tick. */
+  releaseIdle(key: string, line: Line | undefined = this.lines.get(key)): void {
+    const lease = line?.idle;
+    if (!lease) return;
     line.idle = undefined;
     lease.release(performance.now());
     this.stepAside(lease);
@@ -120,5 +131,5 @@ export class LocalQueues implements ContenderOwner {
 }
 
 function canInherit({ settings }: Contender, lease: Lease, now: number): boolean {
-  return settings.lease === lease.claim.lease && settings.minHold === 0 && lease.canPass(now);
+  return settings.minHold === 0 && lease.canPass(now);
 }

@@ -7,7 +7,7 @@ import type { LockStore } from '../store/lock-store.js';
 import { callChain, innermostCall, isNested, outerHold } from './call-chain.js';
 import { Call } from './call.js';
 import { unwatchSignal, watchSignal } from './cancellation.js';
-import { Drain } from './drain.js';
+import type { Drain } from './drain.js';
 import type { HeldLock } from './held-lock.js';
 import { Hold } from './hold.js';
 import { lazyResultError } from './lazy-results.js';
@@ -24,6 +24,9 @@ export type OnBusy = 'skip' | ((error: LockBusyError) => unknown);
 
 const kindOf = (limit: number): string =>
   limit === 1 ? 'exclusive' : limit === UNLIMITED ? `mode: 'shared'` : `permits: ${limit}`;
+
+/** A query builder only runs once `then` is called, and that too belongs in the call chain. */
+const start = (work: (lock: HeldLock) => unknown, lock: HeldLock): Promise<unknown> => Promise.resolve(work(lock));
 
 /** The locks of one app. Every way of taking one ends up in `run`. */
 export class Locker implements TenureHost {
@@ -43,7 +46,7 @@ export class Locker implements TenureHost {
     this.defaults = settings.defaults;
     this.runtime = new Runtime(store);
     this.queues = new LocalQueues(this.runtime, settings.maxWaiters);
-    this.drain = new Drain(this.runtime.alarms);
+    this.drain = this.runtime.drain;
   }
 
   /** Takes all of `keys`, runs `work`, and gives them up. One function, since each `async` layer costs every call. */
@@ -81,7 +84,7 @@ export class Locker implements TenureHost {
       loss = call.findLoss();
       if (loss) throw loss;
       for (const hold of call.holds) if (!hold.parent) hold.tenure.begin(now);
-      result = await callChain.run(call, work, call.view(call.holdOn(call.key)!));
+      result = await callChain.run(call, start, work, call.view(call.holdOn(call.key)!));
     } finally {
       now = performance.now();
       call.findLoss(now);
@@ -153,7 +156,7 @@ export class Locker implements TenureHost {
     if (!outer) return this.queues.join(key, settings, deadline, now);
 
     const held = outer.tenure.settings.limit;
-    if (settings.limit >= held) return outer.enter(this.runtime.alarms, deadline, now);
+    if (settings.limit >= held) return outer.enter(call, this.runtime.alarms, deadline, now);
     const message =
       `A nested call asks for a lock (${kindOf(settings.limit)}) that is stricter than the one its caller holds on ` +
       `the same key (${kindOf(held)}), and would wait for itself. Take the stricter one in the outer call.`;

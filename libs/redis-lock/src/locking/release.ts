@@ -4,6 +4,9 @@ import { type Agent, retryDelay, type Runtime } from './runtime.js';
 
 /** How long a caller whose work is done waits to hear about its release. */
 const PATIENCE_MS = 750;
+/** A request on an abandoned connection can arrive after the release, and take the key again. So that is repeated. */
+const STRAY_REPEATS = 10;
+const STRAY_PAUSE_MS = 1000;
 
 export interface ReleaseDetails {
   /** The last fence that was passed along. */
@@ -22,6 +25,7 @@ export interface ReleaseDetails {
 export class Release extends Alarm implements Agent {
   private sending = false;
   private failures = 0;
+  private repeats = 0;
   private mayHaveRun = false;
   private done: ReleaseDetails['done'];
   private readonly answerBy: number;
@@ -42,7 +46,7 @@ export class Release extends Alarm implements Agent {
     this.sleepUntil(Infinity);
     if (this.sending) return;
     const { lastFence = 0, keepUntil = 0, isNeeded } = this.details;
-    if (isNeeded?.() === false) return this.finish(false);
+    if (isNeeded?.() === false) return this.finish();
     this.sending = true;
     const keepFor = keepUntil && Math.max(0, Math.ceil(keepUntil - performance.now()));
     this.runtime.store.release(this.claim, lastFence, keepFor, (outcome) => this.answered(outcome));
@@ -61,9 +65,11 @@ export class Release extends Alarm implements Agent {
     this.sending = false;
     if (!(outcome instanceof StoreFailure)) {
       // "Not yours" proves nothing if an earlier attempt may have worked, or if the lease has run out since the work ended.
-      return this.finish(!outcome && !this.mayHaveRun && performance.now() < (this.details.validUntil ?? 0));
+      this.tell(!outcome && !this.mayHaveRun && performance.now() < (this.details.validUntil ?? 0));
+      if (!this.runtime.strays.has(this.claim) || this.repeats++ >= STRAY_REPEATS) return this.finish();
+      return this.sleepUntil(performance.now() + STRAY_PAUSE_MS);
     }
-    if (outcome.permanent) return this.finish(false);
+    if (outcome.permanent) return this.finish();
     this.mayHaveRun ||= outcome.uncertain;
     this.sleepUntil(performance.now() + retryDelay(this.failures++));
   }
@@ -72,10 +78,10 @@ export class Release extends Alarm implements Agent {
     this.runtime.alarms.set(this, this.done ? Math.min(at, this.answerBy) : at);
   }
 
-  private finish(gone: boolean): void {
+  private finish(): void {
     this.runtime.alarms.clear(this);
     this.runtime.agents.delete(this.claim.id);
-    this.tell(gone);
+    this.tell(false);
   }
 
   private tell(gone: boolean): void {

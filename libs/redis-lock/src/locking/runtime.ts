@@ -1,5 +1,6 @@
-import type { Grant, LockStore, StoreListener } from '../store/lock-store.js';
+import type { Claim, Grant, LockStore, StoreListener } from '../store/lock-store.js';
 import { Alarms } from './alarms.js';
+import { Drain } from './drain.js';
 
 /** What speaks for a claim at present: first its `Contender`, then its `Lease`, then its `Release`. */
 export interface Agent {
@@ -14,7 +15,10 @@ export const retryDelay = (failures: number): number => Math.min(10 * 2 ** failu
 /** What all the claims of one app share. It hands the store's messages to their agents. */
 export class Runtime implements StoreListener {
   readonly alarms = new Alarms();
+  readonly drain = new Drain(this.alarms);
   readonly agents = new Map<number, Agent>();
+  /** Claims with a request that got no answer, and that may still be on its way to the store. */
+  readonly strays = new WeakSet<Claim>();
 
   constructor(readonly store: LockStore) {
     store.listen(this);

@@ -14,6 +14,8 @@ const SCRIPT_SHA = createHash('sha1').update(SCRIPT).digest('hex');
 const BATCH_SIZE = 64;
 /** Two of these fit in the time that a caller allows for an answer. */
 const REPLICA_TIMEOUT_MS = 300;
+/** A new connection wakes every claim, so without a pause a server that stays read-only would be flooded with them. */
+const READ_ONLY_PAUSE_MS = 500;
 
 /** One command of the script. See `lua/uncontended.lua`. */
 export interface Command {
@@ -41,6 +43,7 @@ export class Batcher {
   private pending: Command[] = [];
   private flushing = false;
   private scriptLoaded = false;
+  private mayResetAt = 0;
   /** Replies run here, not in the async context of whichever caller came first in the tick. */
   private readonly scope = new AsyncResource('nestjs-locked');
 
@@ -174,8 +177,12 @@ export class Batcher {
   private refusal(error: Error): StoreFailure {
     const failure = failureOf(error, true);
     // A master that has become a replica. A new connection finds the new one, through Sentinel or DNS.
-    if (failure.why.includes('READONLY')) this.connection.reset(error);
-    else this.events.trouble(error);
+    if (failure.why.includes('READONLY') && performance.now() >= this.mayResetAt) {
+      this.mayResetAt = performance.now() + READ_ONLY_PAUSE_MS;
+      this.connection.reset(error);
+    } else {
+      this.events.trouble(error);
+    }
     return failure;
   }
 }

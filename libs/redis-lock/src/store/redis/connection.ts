@@ -33,6 +33,8 @@ export class Connection {
     this.client.on('connect', () => (this.silentTicks = 0));
     this.client.on('ready', () => {
       explained = false;
+      // An earlier refusal, such as a wrong password, must not be given as the cause of the next outage.
+      this.lastError = new Error('The connection to Redis is not open');
       this.silentTicks = 0;
       this.enterDatabase();
     });

@@ -4,7 +4,9 @@ import { StoreFailure } from '../lock-store.js';
 const TURNED_AWAY = /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN|LOADING|BUSY|MASTERDOWN|NOAUTH|NOPERM) /;
 /** An ACL refusal inside a script has no code of its own, and each server words it differently. */
 const DENIED = /\b(NOAUTH|WRONGPASS|NOPERM)\b|ACL failure|user executing the script can't/;
-const OTHER_CODES = /\b(OOM|READONLY|MISCONF|NOREPLICAS|WRONGTYPE|CROSSSLOT)\b/;
+/** A script meets these at its first write, so the command that gets one has changed nothing. */
+const NO_WRITES = /\b(OOM|READONLY|MISCONF|NOREPLICAS)\b/;
+const OTHER_CODES = /\b(WRONGTYPE|CROSSSLOT)\b/;
 
 export const CLOSED = new StoreFailure('the app is closing', undefined, false, true);
 
@@ -12,7 +14,7 @@ export const CLOSED = new StoreFailure('the app is closing', undefined, false, t
 export function failureOf(error: Error, sent: boolean): StoreFailure {
   // ioredis attaches the command, which can hold a password, or the keys of other callers in the batch.
   delete (error as { command?: unknown }).command;
-  const turnedAway = TURNED_AWAY.exec(error.message);
+  const turnedAway = TURNED_AWAY.exec(error.message) ?? NO_WRITES.exec(error.message);
   const denied = DENIED.exec(error.message);
   const code = turnedAway?.[1] ?? (denied ? (denied[1] ?? 'NOPERM') : OTHER_CODES.exec(error.message)?.[1]);
   const why = code ? `Redis refused (${code})` : error.name === 'ReplyError' ? 'Redis refused' : 'Redis did not answer';

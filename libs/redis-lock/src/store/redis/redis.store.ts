@@ -118,6 +118,8 @@ export class RedisStore implements LockStore {
   async close(): Promise<void> {
     this.closed = true;
     await this.connected?.close();
+    // Releases that wait to be sent again learn that they cannot be, and stop keeping the process alive.
+    this.listener.wake();
   }
 
   /** Connects at first use, outside that user's async context. */
