@@ -65,6 +65,22 @@ test('SIGTERM to npm stops all that it started, and not a database that it was g
   expect((await httpClient(sharedSample().url).get('/health')).status).toBe(200);
 });
 
+test('replicas that end at the same moment do not keep the rest from stopping', async () => {
+  const script = start({ DATABASE_URL: sharedSample().databaseUrl });
+  const { url, redisUrl } = await script.addresses();
+  const { replicas } = (await httpClient(url).get('/health')).body;
+  const signalAll = (signal: string) => replicas.forEach(({ pid }: { pid: number }) => process.kill(pid, signal));
+  signalAll('SIGSTOP');
+  script.terminate();
+  await script.printed(/Stopping/);
+
+  signalAll('SIGKILL');
+
+  await script.ended;
+  await expectClosed(redisUrl);
+  expect(script.stderr).toMatch(/Stopping.*\n$/);
+});
+
 test('Ctrl-C during the start stops what has started', async () => {
   const script = start();
   const redisUrl = await script.printed(/Redis at (\S+)\n/);

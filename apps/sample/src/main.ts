@@ -14,5 +14,6 @@ The sample is running on ${settings.replicas === 1 ? '1 replica' : `${settings.r
   Try a request    curl ${url}/logins -H 'content-type: application/json' -d '{"openId":"first-visitor"}'
 `);
     await once(interrupted, 'abort');
+    console.error('Stopping, once the requests under way are done.');
   });
 });

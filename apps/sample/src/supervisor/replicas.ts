@@ -32,7 +32,8 @@ export class Replicas {
   async stop(): Promise<void> {
     this.phase = 'stopping';
     const signalAll = (signal: NodeJS.Signals): void => this.running.forEach((worker) => worker.process.kill(signal));
-    const exits = [...this.running].map((worker) => once(worker.process, 'close'));
+    // Not `events.once`, which would reject when a roster is sent to a replica that has just ended.
+    const exits = [...this.running].map((worker) => new Promise((resolve) => worker.process.once('close', resolve)));
     const deadline = setTimeout(signalAll, STOP_TIMEOUT, 'SIGKILL');
     signalAll('SIGTERM');
     await Promise.all(exits);
