@@ -70,11 +70,16 @@ test('replicas that end at the same moment do not keep the rest from stopping', 
   const { url, redisUrl } = await script.addresses();
   const { replicas } = (await httpClient(url).get('/health')).body;
   const signalAll = (signal: string) => replicas.forEach(({ pid }: { pid: number }) => process.kill(pid, signal));
+  const redis = connect(redisUrl, { retryStrategy: () => null });
   signalAll('SIGSTOP');
-  script.terminate();
+  script.pressCtrlC();
   await script.printed(/Stopping/);
 
+  // The supervisor is frozen meanwhile, so that both are gone before it hears of the first.
+  script.signalGroup('SIGSTOP');
   signalAll('SIGKILL');
+  await until(async () => /^connected_clients:1\b/m.test(await redis.info('clients')));
+  script.signalGroup('SIGCONT');
 
   await script.ended;
   await expectClosed(redisUrl);

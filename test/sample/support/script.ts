@@ -65,8 +65,13 @@ export class Script {
   }
 
   pressCtrlC(): void {
+    this.signalGroup('SIGINT');
+  }
+
+  /** Signals npm, the supervisor and the replicas. A private Redis is in a group of its own. */
+  signalGroup(signal: NodeJS.Signals): void {
     try {
-      if (this.running) process.kill(-this.npm.pid!, 'SIGINT');
+      if (this.running) process.kill(-this.npm.pid!, signal);
     } catch (error) {
       // The group may be gone a moment before its output closes.
       if ((error as NodeJS.ErrnoException).code !== 'ESRCH') throw error;
@@ -79,6 +84,7 @@ export class Script {
   }
 
   async stop(): Promise<void> {
+    this.signalGroup('SIGCONT');
     this.pressCtrlC();
     await this.ended;
   }
