@@ -1,6 +1,6 @@
 // Very many waiters on one key, or very many locks held at once.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type LockHandle, LockService, RedisLockModule } from 'nestjs-locked';
+import { LockService, RedisLockModule } from 'nestjs-locked';
 import { serve } from '../child.js';
 import { boot } from './app.js';
 
@@ -30,6 +30,9 @@ function heap(): number {
   return process.memoryUsage().heapUsed;
 }
 
+const failures = (outcomes: PromiseSettledResult<unknown>[]): number =>
+  outcomes.filter(({ status }) => status === 'rejected').length;
+
 async function timed<T>(action: () => T): Promise<[milliseconds: number, result: Awaited<T>]> {
   const start = performance.now();
   const result = await action();
@@ -47,20 +50,30 @@ async function waiters(size: number, fair: boolean): Promise<Cost> {
   });
   const bytes = (heap() - before) / size;
   const [serving, outcomes] = await timed(() => Promise.allSettled([blocker.release(), ...calls]));
-  const lost = outcomes.filter(({ status }) => status === 'rejected').length;
-  return { microseconds: ((asking + serving) * 1000) / size, bytes, lost };
+  return { microseconds: ((asking + serving) * 1000) / size, bytes, lost: failures(outcomes) };
 }
 
 async function heldLocks(size: number, holdFor: number): Promise<Cost> {
+  let finish!: () => void;
+  const finished = new Promise<void>((resolve) => (finish = resolve));
+  let calls!: Promise<unknown>[];
   const before = heap();
-  const [taking, handles] = await timed(() =>
-    Promise.all(Array.from({ length: size }, (_, i): Promise<LockHandle> => locks.acquire(`held:${i}`))),
+  const [taking] = await timed(
+    () =>
+      new Promise<void>((allHold) => {
+        let holders = 0;
+        const work = (): Promise<void> => {
+          if (++holders === size) allHold();
+          return finished;
+        };
+        calls = Array.from({ length: size }, (_, i) => locks.withLock(`held:${i}`, work));
+      }),
   );
   await sleep(holdFor);
   const bytes = (heap() - before) / size;
-  const [releasing] = await timed(() => Promise.all(handles.map((handle) => handle.release())));
-  const lost = handles.filter(({ signal }) => signal.aborted).length;
-  return { microseconds: ((taking + releasing) * 1000) / size, bytes, lost };
+  finish();
+  const [releasing, outcomes] = await timed(() => Promise.allSettled(calls));
+  return { microseconds: ((taking + releasing) * 1000) / size, bytes, lost: failures(outcomes) };
 }
 
 serve(({ kind, size, warmUp }: Crowd) =>

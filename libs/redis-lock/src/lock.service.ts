@@ -2,7 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import { LOCKER } from './decorators/locker-lookup.js';
 import { type LockBusyError, LockUsageError } from './errors.js';
 import { keyList, singleKey } from './keys/values.js';
-import { HandleView, type HeldLock, type LockHandle } from './locking/held-lock.js';
+import type { HeldLock, LockHandle } from './locking/held-lock.js';
 import type { Locker } from './locking/locker.js';
 import type { AcquireOptions, TryAcquireOptions, WithLockOptions } from './options.js';
 import { checkLockOptions, lockSettings } from './settings.js';
@@ -87,29 +87,22 @@ export class LockService {
     return reason === undefined ? { available: true } : { available: false, reason };
   }
 
-  /** A handle is a call whose work is to wait for `release()`. */
-  private takeHandle(
+  private async takeHandle(
     caller: 'acquire' | 'tryAcquire',
     key: string,
     options: AcquireOptions,
   ): Promise<LockHandle | null> {
     const { locker } = this;
-    return new Promise((resolve, reject) => {
-      const work = (lock: HeldLock): Promise<void> =>
-        new Promise((finish) => resolve(new HandleView(lock, () => (finish(), ended))));
-      let ended: Promise<void>;
-      try {
-        checkLockOptions(caller, options);
-        const once = caller === 'tryAcquire';
-        const settings = lockSettings(locker.defaults, { ...options, reentrant: false, wait: once ? 0 : options.wait });
-        ended = locker
-          .run([singleKey(key)], settings, work, once ? 'skip' : undefined, options.signal)
-          // Once the handle is out, these do nothing: a loss is told by its signal, and `release()` never rejects.
-          .then(() => resolve(null), reject);
-      } catch (error) {
-        reject(locker.log.report(error));
-      }
-    });
+    const once = caller === 'tryAcquire';
+    let taking: Promise<unknown>;
+    try {
+      checkLockOptions(caller, options);
+      const settings = lockSettings(locker.defaults, { ...options, reentrant: false, wait: once ? 0 : options.wait });
+      taking = locker.run([singleKey(key)], settings, undefined, once ? 'skip' : undefined, options.signal);
+    } catch (error) {
+      throw locker.log.report(error);
+    }
+    return ((await taking) as LockHandle | undefined) ?? null;
   }
 
   private async query<T>(key: string, action: (key: string) => Promise<T>): Promise<T> {

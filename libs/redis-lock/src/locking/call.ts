@@ -10,7 +10,7 @@ export class Call implements LossWatcher, Listed<Call> {
   list: List<Call> | undefined;
   previous: Call | undefined;
   next: Call | undefined;
-  readonly holds: Hold[] = [];
+  holds: readonly Hold[] = [];
   /** The wait in progress. */
   wait: { end(refusal: Refusal): void } | undefined;
   /** Set if the call must not start. */
@@ -38,6 +38,24 @@ export class Call implements LossWatcher, Listed<Call> {
       else for (const hold of this.holds) if (hold.isAlive || !hold.parent) hold.tenure.watch(this);
     }
     return this.controller.signal;
+  }
+
+  /** A copy, since `push` would reserve room for seventeen. */
+  add(hold: Hold): void {
+    this.holds = this.holds.length === 0 ? [hold] : [...this.holds, hold];
+  }
+
+  /** The work starts. Gives the lock of the first key. */
+  begin(now: number): HeldLock {
+    for (const hold of this.holds) if (!hold.parent) hold.tenure.begin(now);
+    return this.view(this.holdOn(this.key)!);
+  }
+
+  /** The work is over. A lease that ran out under it counts as lost, though its timer has not had a chance to ring. */
+  end(): Promise<unknown> | undefined {
+    const now = performance.now();
+    this.findLoss(now);
+    return this.leave(now);
   }
 
   holdOn(key: string): Hold | undefined {

@@ -39,11 +39,12 @@ export class LockView implements HeldLock {
 }
 
 export class HandleView extends LockView implements LockHandle {
-  constructor(
-    lock: HeldLock,
-    readonly release: () => Promise<void>,
-  ) {
-    super(lock.key, lock.fence, lock);
+  readonly release: () => Promise<void>;
+
+  constructor({ key, fence }: HeldLock, call: Source & { end(): Promise<unknown> | undefined }) {
+    super(key, fence, call);
+    let released: Promise<void> | undefined;
+    this.release = () => (released ??= Promise.resolve(call.end()).then(() => {}));
   }
 
   [Symbol.asyncDispose](): Promise<void> {

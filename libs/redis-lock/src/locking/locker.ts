@@ -8,7 +8,7 @@ import { callChain, innermostCall, isNested, outerHold } from './call-chain.js';
 import { Call } from './call.js';
 import { unwatchSignal, watchSignal } from './cancellation.js';
 import type { Drain } from './drain.js';
-import type { HeldLock } from './held-lock.js';
+import { HandleView, type HeldLock } from './held-lock.js';
 import { Hold } from './hold.js';
 import { lazyResultError } from './lazy-results.js';
 import { Lease } from './lease.js';
@@ -20,13 +20,14 @@ import { Refusal, type Wait } from './wait.js';
 
 const CLOSING = new Refusal('unavailable', 'the app is closing');
 
+type Work = (lock: HeldLock) => unknown;
 export type OnBusy = 'skip' | ((error: LockBusyError) => unknown);
 
 const kindOf = (limit: number): string =>
   limit === 1 ? 'exclusive' : limit === UNLIMITED ? `mode: 'shared'` : `permits: ${limit}`;
 
 /** A query builder only runs once `then` is called, and that too belongs in the call chain. */
-const start = (work: (lock: HeldLock) => unknown, lock: HeldLock): Promise<unknown> => Promise.resolve(work(lock));
+const start = (work: Work, lock: HeldLock): Promise<unknown> => Promise.resolve(work(lock));
 
 /** The locks of one app. Every way of taking one ends up in `run`. */
 export class Locker implements TenureHost {
@@ -49,11 +50,14 @@ export class Locker implements TenureHost {
     this.drain = this.runtime.drain;
   }
 
-  /** Takes all of `keys`, runs `work`, and gives them up. One function, since each `async` layer costs every call. */
+  /**
+   * Takes all of `keys`, runs `work`, and gives them up. Without `work` it gives a handle, which does that last step.
+   * It is one function, since each `async` layer costs every call, and a short one, since a holder keeps its frame.
+   */
   async run(
     keys: string[],
     settings: LockSettings,
-    work: (lock: HeldLock) => unknown,
+    work: Work | undefined,
     onBusy?: OnBusy,
     signal?: AbortSignal,
   ): Promise<unknown> {
@@ -63,40 +67,38 @@ export class Locker implements TenureHost {
     this.startWaiting(call, signal);
 
     // Every call takes its keys in the same order, so no two can each hold what the other waits for.
-    for (const key of keys.length === 1 ? keys : keys.toSorted()) {
-      const askedAt = now;
+    if (keys.length > 1) keys = keys.toSorted();
+    while (call.holds.length < keys.length) {
+      const key = keys[call.holds.length];
       const wait = call.refusal ?? this.ask(call, key, settings, deadline, now);
       const outcome = wait instanceof Refusal ? wait : await (call.wait = wait).outcome;
-      now = performance.now();
-      if (outcome instanceof Lease) call.holds.push(new Hold(new Tenure(this, outcome, settings, now - askedAt, now)));
-      else if (outcome instanceof Hold) call.holds.push(outcome);
-      else call.refuse(outcome);
+      const waited = performance.now() - now;
+      now += waited;
+      if (outcome instanceof Refusal) call.refuse(outcome);
+      else call.add(outcome instanceof Hold ? outcome : new Hold(new Tenure(this, outcome, settings, waited, now)));
       if (call.refusal) {
         this.stopWaiting(call, signal);
-        return this.turnAway(call, call.refusal, { key, name: settings.name, waited: now - askedAt }, onBusy);
+        return this.turnAway(call, call.refusal, { key, name: settings.name, waited }, onBusy);
       }
     }
+    this.stopWaiting(call, signal);
+
+    const loss = call.findLoss();
+    if (loss) {
+      await call.leave();
+      throw loss;
+    }
+    const lock = call.begin(now);
+    if (!work) return new HandleView(lock, call);
 
     let result: unknown;
-    let loss: LockLostError | undefined;
     try {
-      this.stopWaiting(call, signal);
-      loss = call.findLoss();
-      if (loss) throw loss;
-      for (const hold of call.holds) if (!hold.parent) hold.tenure.begin(now);
-      result = await callChain.run(call, start, work, call.view(call.holdOn(call.key)!));
+      result = await callChain.run(call, start, work, lock);
     } finally {
-      now = performance.now();
-      call.findLoss(now);
-      const released = call.leave(now);
+      const released = call.end();
       if (released) await released;
     }
-    // The release itself may have found the lock gone.
-    loss = call.findLoss(now);
-    if (loss) throw new LockLostError(loss.key, loss.reason, result);
-    const lazy = lazyResultError(result, call.key);
-    if (lazy) throw this.log.report(lazy);
-    return result;
+    return this.checked(call, result);
   }
 
   /** Takes and releases a lock on every server, unseen by events and the log. Gives the reason if that fails. */
@@ -161,6 +163,15 @@ export class Locker implements TenureHost {
       `A nested call asks for a lock (${kindOf(settings.limit)}) that is stricter than the one its caller holds on ` +
       `the same key (${kindOf(held)}), and would wait for itself. Take the stricter one in the outer call.`;
     return new Refusal('cancelled', undefined, this.log.report(new LockUsageError(message, key)));
+  }
+
+  private checked(call: Call, result: unknown): unknown {
+    // The release itself may have found the lock gone.
+    const loss = call.findLoss();
+    if (loss) throw new LockLostError(loss.key, loss.reason, result);
+    const lazy = lazyResultError(result, call.key);
+    if (lazy) throw this.log.report(lazy);
+    return result;
   }
 
   private async turnAway(

@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Redis } from 'ioredis';
+import { Command as RedisCommand, type Redis } from 'ioredis';
 import { type Reply, StoreFailure } from '../lock-store.js';
 import { Connection, type ConnectionEvents } from './connection.js';
 import { failureOf, unacknowledged } from './failures.js';
@@ -156,7 +156,12 @@ export class Batcher {
 
   private runScript(batch: Command[]): Promise<unknown[]> {
     const { layout, processId, clustered } = this.settings;
-    const args: string[] = [];
+    // Not `client.evalsha`, which flattens its arguments: a tenth of all the time that a lock takes in a large batch.
+    const script = new RedisCommand(this.scriptLoaded ? 'evalsha' : 'eval', [], { replyEncoding: 'utf8' });
+    const { args } = script;
+    args.push(this.scriptLoaded ? SCRIPT_SHA : SCRIPT, String(batch.length * 3 + (clustered ? 1 : 0)));
+    this.scriptLoaded = true;
+
     for (const { key, bucket } of batch) {
       const names = layout.buckets[bucket];
       args.push(names.lock + key, names.queue + key, names.mark);
@@ -164,14 +169,9 @@ export class Batcher {
     // While a slot migrates, Redis runs a script only if all its keys are there, and then fails it halfway if it
     // deletes one and comes back to it. A key that never exists keeps the script out until the slot has moved.
     if (clustered) args.push(`${layout.buckets[batch[0].bucket].mark}:absent`);
-    const keyCount = args.length;
     args.push(`${processId}#`, layout.channelPrefix);
     for (const { id, text } of batch) args.push(String(id), text);
-
-    const { client } = this.connection;
-    const run = this.scriptLoaded ? client.evalsha(SCRIPT_SHA, keyCount, args) : client.eval(SCRIPT, keyCount, args);
-    this.scriptLoaded = true;
-    return run as Promise<unknown[]>;
+    return this.connection.client.sendCommand(script) as Promise<unknown[]>;
   }
 
   private refusal(error: Error): StoreFailure {

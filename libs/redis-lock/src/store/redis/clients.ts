@@ -36,9 +36,10 @@ const OWN_SETTINGS = {
   sentinelReconnectStrategy: () => 1000,
 } as const;
 
-/** A new connection, not yet open, to where `template` points. */
+/** A new connection, not yet open, to where `template` points. Not `duplicate()`: that may be another ioredis's. */
 export function ownClient(template: Redis): Redis {
-  return template.duplicate({
+  return new Redis({
+    ...template.options,
     sentinelCommandTimeout: template.options.sentinelCommandTimeout ?? 1000,
     ...OWN_SETTINGS,
   });
