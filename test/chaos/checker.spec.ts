@@ -6,7 +6,14 @@ import { History } from './history/history.js';
 type Terms = Partial<Asked> & { fences?: number[]; askedAt?: number };
 
 const asked = (call: string, at: number, terms: Terms = {}): Timed => ({
-  ...{ type: 'asked', worker: 1, process: 'w1', kind: 'made up', keys: ['k'], limit: 1, wait: 1000, lease: 6000 },
+  type: 'asked',
+  worker: 1,
+  process: 'w1',
+  kind: 'made up',
+  keys: ['k'],
+  limit: 1,
+  wait: 1000,
+  lease: 6000,
   ...terms,
   call,
   at,

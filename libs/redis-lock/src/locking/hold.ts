@@ -69,7 +69,10 @@ export class Hold {
     // A loop, since calls that each start the next without awaiting it nest deeper than the stack goes.
     for (let { parent } = this; parent; parent = parent.parent) {
       const next = parent.queuedChildren?.first;
-      if (next) return void next.end(new Hold(this.tenure, parent));
+      if (next) {
+        next.end(new Hold(this.tenure, parent));
+        return undefined;
+      }
       parent.hasChild = false;
       if (--parent.users > 0) return undefined;
     }
