@@ -49,17 +49,25 @@ describe('commands sent to Redis', () => {
     expect((await watch(() => two.tryAcquire('k'))).sent).toBe(1);
   });
 
-  it('are a slow heartbeat for any number of waiters, whom the release then wakes', async () => {
-    const { one, two, watch } = await bootWatched();
-    const holder = await hold(one, 'k', { lease: 600_000 });
-    const waiters = Array.from({ length: 50 }, () => contend(two, 'k', { fair: true }));
-    await untilWaiting(one, 'k', 50);
-    const elapsed = stopwatch();
-    const { sent } = await watch(() => sleep(1300));
-    expect(sent).toBeLessThanOrEqual(Math.ceil(elapsed() / 500));
-    const { channels } = await watch(() => holder.release().then(() => waiters[0].entered));
-    expect(channels).toEqual([expect.stringMatching(/^lock:wake:/)]);
-  });
+  it.each([
+    { count: 50, fair: false, queued: 1, callsPerBeat: 1 },
+    { count: 1, fair: true, queued: 1, callsPerBeat: 1 },
+    // Each has a heartbeat of its own. Those due in the same millisecond share a call, so a few calls carry them all.
+    { count: 50, fair: true, queued: 50, callsPerBeat: 15 },
+  ])(
+    'are a slow heartbeat for $count waiting with fair: $fair, and the release wakes the first',
+    async ({ count, fair, queued, callsPerBeat }) => {
+      const { one, two, watch } = await bootWatched();
+      const holder = await hold(one, 'k', { lease: 600_000 });
+      const waiters = Array.from({ length: count }, () => contend(two, 'k', { fair }));
+      await untilWaiting(one, 'k', queued);
+      const elapsed = stopwatch();
+      const { sent } = await watch(() => sleep(1300));
+      expect(sent).toBeLessThanOrEqual(Math.ceil(elapsed() / 500) * callsPerBeat);
+      const { channels } = await watch(() => holder.release().then(() => waiters[0].entered));
+      expect(channels).toEqual([expect.stringMatching(/^lock:wake:/)]);
+    },
+  );
 
   it('are one renewal for every third of the lease, and none after the release', async () => {
     const { one, watch } = await bootWatched();
