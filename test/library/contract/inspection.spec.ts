@@ -15,6 +15,7 @@ describeOnEachStore('inspect', (boot) => {
     const { lock } = await hold(one, 'k', { lease: 60_000 });
     await enqueue(one, 'k');
     await enqueue(two, 'k', { mode: 'shared' });
+    const earlier = (await two.inspect('k'))!.holders[0];
     await sleep(50);
     const state = await two.inspect('k');
     const number = expect.any(Number);
@@ -27,18 +28,20 @@ describeOnEachStore('inspect', (boot) => {
     expect(state).toEqual({ key: 'k', holders: [holder], waiting: 2 });
     const { owner, heldFor, expiresIn } = state!.holders[0];
     expect(owner).toContain(String(process.pid));
-    for (const age of [heldFor, 60_000 - expiresIn]) {
-      expect(age).toBeGreaterThanOrEqual(45);
-      expect(age).toBeLessThan(elapsed() + 5);
+    for (const passed of [heldFor - earlier.heldFor, earlier.expiresIn - expiresIn]) {
+      expect(passed).toBeGreaterThanOrEqual(45);
     }
+    for (const age of [heldFor, 60_000 - expiresIn]) expect(age).toBeLessThan(elapsed() + 5);
   });
 
   it('shows every shared holder, and the default lease of 10 s', async () => {
     const { one, two } = await boot();
+    const elapsed = stopwatch();
     const readers = [await hold(one, 'k', { mode: 'shared' }), await hold(two, 'k', { mode: 'shared' })];
     const { holders } = (await one.inspect('k'))!;
     expect(new Set(holders.map(({ fence }) => fence))).toEqual(new Set(readers.map(({ lock }) => lock.fence)));
-    expect(holders.map(({ expiresIn }) => expiresIn > 7000 && expiresIn <= 10_000)).toEqual([true, true]);
+    // It may be a little over: when a second holder arrives, Redis rounds the first one's expiry up.
+    for (const { expiresIn } of holders) expect(Math.abs(expiresIn - 10_000)).toBeLessThan(elapsed() + 5);
   });
 
   it('counts the callers that take turns in one replica as one request', async () => {
