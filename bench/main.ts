@@ -7,6 +7,7 @@ import { Child } from './child.js';
 import { backlogs, idleCost } from './parts/backlog.js';
 import { clusterShares } from './parts/cluster.js';
 import { growth } from './parts/growth.js';
+import { instructions } from './parts/instructions.js';
 import { raceOverNetwork } from './parts/network.js';
 import { onceCrowd } from './parts/once.js';
 import { partitions } from './parts/partitions.js';
@@ -22,6 +23,7 @@ import { serverName } from './server-counts.js';
 const MEASURE: { [P in Part]: (admin: Redis, url: string, plan: Plan) => Promise<Measured[P]> } = {
   loopback: race,
   network: raceOverNetwork,
+  instructions,
   backlog: backlogs,
   idle: idleCost,
   once: onceCrowd,

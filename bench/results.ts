@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import type { Backlogs, IdleCost } from './parts/backlog.js';
 import type { ClusterShares } from './parts/cluster.js';
 import type { Growth } from './parts/growth.js';
+import type { Instructions } from './parts/instructions.js';
 import type { NetworkScores } from './parts/network.js';
 import type { OnceCrowd } from './parts/once.js';
 import type { Partitions } from './parts/partitions.js';
@@ -12,6 +13,7 @@ import type { Pacing } from './parts/rates.js';
 export interface Measured {
   loopback: Scores;
   network: NetworkScores;
+  instructions: Instructions;
   backlog: Backlogs;
   idle: IdleCost;
   once: OnceCrowd;
@@ -25,6 +27,7 @@ export type Part = keyof Measured;
 export const PARTS: readonly Part[] = [
   'loopback',
   'network',
+  'instructions',
   'backlog',
   'idle',
   'once',

@@ -1,6 +1,8 @@
 export const OURS = 'nestjs-locked';
 export const DECORATOR = 'nestjs-locked, @Locked';
 export const FIRST_RELEASE = 'first release';
+export const BARE_FENCED = 'bare fenced lock';
+export const BARE_HAND_OVER = 'bare hand-over';
 export const LIBRARIES = [
   OURS,
   DECORATOR,
@@ -11,6 +13,8 @@ export const LIBRARIES = [
   '@sesamecare-oss/redlock',
   'murlock',
   'bare SET NX',
+  BARE_FENCED,
+  BARE_HAND_OVER,
 ] as const;
 export type Library = (typeof LIBRARIES)[number];
 
@@ -30,6 +34,8 @@ export interface Load {
   readonly terms?: Terms;
   /** What is done under the lock, to a counter in Redis: a GET and then a SET, or one INCR. */
   readonly work?: 'update' | 'increment';
+  /** For how many milliseconds the work then waits, as it would for a database. */
+  readonly pause?: number;
   /** How long the callers loop. With 0 each calls once. */
   readonly milliseconds: number;
 }
@@ -41,7 +47,9 @@ export interface Workload extends Load {
   readonly beside: readonly Library[];
   /** Every library that can do it. */
   readonly able: readonly Library[];
-  /** The least ratio of rates on loopback, and the one to aim for. */
+  /** The bare lock that shows the best rate that this library's promises allow, where a peer without them can be faster. */
+  readonly limit?: Library;
+  /** The least ratio of rates on loopback, and the one to aim for: against the limit if there is one, or else the peer. */
   readonly floor: number;
   readonly aim: number;
   /** The highest ratio of worst waits on loopback. */
@@ -51,6 +59,7 @@ export interface Workload extends Load {
 const plain = { peers: ['redis-semaphore'], beside: [FIRST_RELEASE], able: LIBRARIES } as const;
 const ownKeys = { ...plain, beside: [DECORATOR, FIRST_RELEASE], processes: 1, keys: 1, milliseconds: 1000 } as const;
 const hot = { ...plain, processes: 4, callers: 25, keys: 'one', work: 'update', milliseconds: 2000 } as const;
+const fleet = { ...hot, processes: 8, callers: 1, limit: BARE_HAND_OVER } as const;
 const against = (...peers: Library[]): Pick<Workload, 'peers' | 'beside' | 'able'> => ({
   peers,
   beside: [],
@@ -58,11 +67,12 @@ const against = (...peers: Library[]): Pick<Workload, 'peers' | 'beside' | 'able
 });
 
 export const WORKLOADS: Record<string, Workload> = {
-  serial: { ...ownKeys, callers: 1, floor: 0.85, aim: 1 },
+  serial: { ...ownKeys, callers: 1, limit: BARE_FENCED, floor: 0.9, aim: 1 },
   spread: { ...ownKeys, callers: 256, peers: ['redis-semaphore', 'redis-semaphore, pipelined'], floor: 2, aim: 3 },
   hot: { ...hot, floor: 1.8, aim: 3, worstWait: 0.1 },
   burst: { ...hot, callers: 50, milliseconds: 0, floor: 10, aim: 15 },
-  fleet: { ...hot, processes: 8, callers: 1, floor: 1.2, aim: 2, worstWait: 0.25 },
+  fleet: { ...fleet, floor: 0.7, aim: 0.9, worstWait: 0.25 },
+  work: { ...fleet, beside: [], pause: 2, floor: 0.9, aim: 1 },
   fair: { ...hot, ...against('redis-semaphore'), terms: { fair: true }, floor: 0.8, aim: 1, worstWait: 0.1 },
   permits: {
     ...hot,
@@ -70,15 +80,15 @@ export const WORKLOADS: Record<string, Workload> = {
     terms: { permits: 4 },
     work: 'increment',
     floor: 1.5,
-    aim: 2,
+    aim: 3,
     worstWait: 0.1,
   },
   keys: { ...ownKeys, ...against('redlock', '@sesamecare-oss/redlock'), callers: 1, keys: 10, floor: 0.6, aim: 1 },
 };
 
-export function describeLoad({ processes, callers, keys, milliseconds }: Load): string {
+export function describeLoad({ processes, callers, keys, pause, milliseconds }: Load): string {
   const taken = keys === 'one' ? 'one key' : keys === 1 ? 'own keys' : `${keys} keys a call`;
-  return `${processes} × ${callers}, ${taken}${milliseconds ? '' : ', once'}`;
+  return `${processes} × ${callers}, ${taken}${pause ? `, ${pause} ms of work` : ''}${milliseconds ? '' : ', once'}`;
 }
 
 /** The kinds of lock in a backlog. On each key, the callers take these options in turn. */

@@ -73,6 +73,8 @@ export interface RedisServerOptions {
   config?: string[];
   /** Runs the binary as a Sentinel. */
   sentinel?: boolean;
+  /** A program and its arguments, such as a profiler, that runs the binary in its own process. */
+  launcher?: string[];
 }
 
 /** A private server on a free loopback port, with a data folder of its own. */
@@ -82,12 +84,12 @@ export class RedisServer {
   private child: ChildProcess | undefined;
 
   private constructor(
-    private readonly binary: string,
+    private readonly command: string[],
     private readonly sentinel: boolean,
   ) {}
 
-  static async start({ config = [], sentinel = false }: RedisServerOptions = {}): Promise<RedisServer> {
-    const server = new RedisServer(await findRedisBinary(), sentinel);
+  static async start({ config = [], sentinel = false, launcher = [] }: RedisServerOptions = {}): Promise<RedisServer> {
+    const server = new RedisServer([...launcher, await findRedisBinary()], sentinel);
     for (;;) {
       server.port = await freePort();
       const defaults = [`port ${server.port}`, 'bind 127.0.0.1', ...(sentinel ? [] : ['save ""'])];
@@ -108,6 +110,10 @@ export class RedisServer {
     return `redis://127.0.0.1:${this.port}`;
   }
 
+  get pid(): number | undefined {
+    return this.child?.pid;
+  }
+
   /** Freezes or thaws the process. */
   signal(signal: 'SIGSTOP' | 'SIGCONT'): void {
     this.child?.kill(signal);
@@ -122,8 +128,9 @@ export class RedisServer {
   /** Kills the process if it runs, and starts it again. Resolves once it accepts connections. */
   async restart(): Promise<void> {
     await this.kill();
+    const [program, ...args] = this.command;
     // In a process group of its own, so that Ctrl-C reaches only the parent, which may need Redis while it shuts down.
-    const child = spawn(this.binary, ['./redis.conf', ...(this.sentinel ? ['--sentinel'] : [])], {
+    const child = spawn(program, [...args, './redis.conf', ...(this.sentinel ? ['--sentinel'] : [])], {
       cwd: this.folder,
       detached: true,
     });
@@ -139,7 +146,7 @@ export class RedisServer {
       child.stdout.on('data', read);
       child.stderr.on('data', read);
       child.once('error', fail);
-      child.once('close', () => fail(new Error(`${this.binary} ended before it was ready:\n${log}`)));
+      child.once('close', () => fail(new Error(`${program} ended before it was ready:\n${log}`)));
     });
   }
 

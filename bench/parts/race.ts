@@ -14,6 +14,7 @@ const COMMANDS_OF_WORK = { update: 2, increment: 1 };
 
 /** What one library did in one round. */
 export interface Score {
+  readonly locks: number;
   readonly rate: number;
   readonly p50: number;
   readonly p99: number;
@@ -33,11 +34,11 @@ export interface Score {
 export type Played = Partial<Record<Library, Score[]>>;
 export type Scores = Record<string, Played>;
 
-type Callers = Child<Round, Calls>;
+export type Callers = Child<Round, Calls>;
 
 let roundsPlayed = 0;
 
-async function play(admin: Redis, pool: Callers[], load: Load): Promise<Score> {
+export async function play(admin: Redis, pool: Callers[], load: Load): Promise<Score> {
   const key = `round-${++roundsPlayed}`;
   await admin.config('RESETSTAT');
   const cpuBefore = await serverCpu(admin);
@@ -54,6 +55,7 @@ async function play(admin: Redis, pool: Callers[], load: Load): Promise<Score> {
     ? sum(calls.map(({ inTime }) => inTime)) / load.milliseconds
     : locks / (Math.max(...calls.map(({ endedAt }) => endedAt)) - startAt);
   return {
+    locks,
     rate: perMillisecond * 1000,
     p50: percentile(waits, 0.5),
     p99: percentile(waits, 0.99),
@@ -88,8 +90,9 @@ export async function race(
   const scores: Scores = {};
   for (const name of plan.workloads) {
     const workload = workloads[name];
-    const { peers, beside, able, processes } = workload;
-    const libraries = plan.libraries?.filter((library) => able.includes(library)) ?? [OURS, ...beside, ...peers];
+    const { peers, beside, limit, able, processes } = workload;
+    const needed: Library[] = [OURS, ...beside, ...(limit ? [limit] : []), ...peers];
+    const libraries = plan.libraries?.filter((library) => able.includes(library)) ?? needed;
     if (libraries.length === 0) continue;
     for (const library of libraries) {
       progress(`${name}: starting ${library}`);

@@ -3,9 +3,9 @@
 
 import { describeSetting, nodeName, type Results } from '../results.js';
 import { describeLoad, WORKLOADS } from '../workloads.js';
-import { againstPeer, fastestPeer } from './ratios.js';
+import { againstLimitOrPeer, againstPeer, fastestPeer } from './ratios.js';
 import { sum } from './statistics.js';
-import { pacingRow } from './tables.js';
+import { instructionRows, pacingRow } from './tables.js';
 import { costTargets, losses, NETWORK_FLOOR } from './targets.js';
 import { percent, type Row, table, times } from './text.js';
 
@@ -17,6 +17,7 @@ function ratioRows({ loopback, network }: Results, newer: Results[]): Row[] {
     'processes × callers': describeLoad(workload),
     against: fastestPeer(name, loopback?.[name]) ?? '',
     rate: cell(againstPeer(name, loopback?.[name], 'rate')),
+    'rate against the bare lock': cell(workload.limit && againstLimitOrPeer(name, loopback?.[name])),
     'worst wait': cell(againstPeer(name, loopback?.[name], 'worst')),
     [`rate, ${network?.ping.toFixed(1)} ms network`]: cell(againstPeer(name, network?.scores[name], 'rate')),
     ...Object.fromEntries(
@@ -28,7 +29,7 @@ function ratioRows({ loopback, network }: Results, newer: Results[]): Row[] {
 /** The results of the oldest Node fill the tables, and each newer one gets a column. */
 function figures(all: Results[]): string[] {
   const [results, ...newer] = all;
-  const { rates, cluster } = results;
+  const { instructions, rates, cluster } = results;
   const costs = costTargets(results).map(({ what, measured }) => ({ figure: what, measured }));
   const notes = [
     `Measured on ${describeSetting(results)}.`,
@@ -37,6 +38,7 @@ function figures(all: Results[]): string[] {
   ];
   return [
     table(ratioRows(results, newer)),
+    ...(instructions ? [table(instructionRows(instructions))] : []),
     ...(costs.length > 0 ? [table(costs)] : []),
     ...(rates ? [table(rates.map(pacingRow))] : []),
     notes.flatMap((note) => (note ? `- ${note}` : [])).join('\n'),
@@ -54,9 +56,10 @@ const ceilingCell = (ratio: number | undefined, ceiling: number | undefined): st
 /** The measured values are left out, so that each is printed on one page only. */
 function targets([results]: Results[]): string[] {
   const { loopback, network } = results;
-  const floors = Object.entries(WORKLOADS).map(([name, { floor, worstWait }]) => ({
+  const floors = Object.entries(WORKLOADS).map(([name, { limit = 'fastest peer', floor, worstWait }]) => ({
     workload: name,
-    'rate, at least': floorCell(againstPeer(name, loopback?.[name], 'rate'), floor),
+    against: limit,
+    'rate, at least': floorCell(againstLimitOrPeer(name, loopback?.[name]), floor),
     'worst wait, at most': ceilingCell(againstPeer(name, loopback?.[name], 'worst'), worstWait),
     'rate over the network, at least': floorCell(againstPeer(name, network?.scores[name], 'rate'), NETWORK_FLOOR),
   }));

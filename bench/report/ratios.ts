@@ -22,6 +22,10 @@ export function fastestPeer(workload: string, played: Played = {}): Library | un
 export const againstPeer = (workload: string, played: Played | undefined, measure: Measure): number | undefined =>
   ratio(played, measure, OURS, fastestPeer(workload, played));
 
+/** The ratio that the workload's floor is for. */
+export const againstLimitOrPeer = (workload: string, played: Played | undefined): number | undefined =>
+  ratio(played, 'rate', OURS, WORKLOADS[workload].limit ?? fastestPeer(workload, played));
+
 export const longAgainstShort = ({ short, long }: Backlog): number => sum(long) / sum(short);
 
 export const leastShare = ({ long }: Backlog): number => (sum(long) > 0 ? Math.min(...long) / sum(long) : 0);

@@ -1,5 +1,6 @@
 // The full figures of each part.
 import { IDLE_WAITERS, LONG_QUEUE, SHORT_QUEUE } from '../parts/backlog.js';
+import type { Instructions } from '../parts/instructions.js';
 import { CROWD, METHOD_MS, RESULT_LENGTH } from '../parts/once.js';
 import { INSTANCES } from '../parts/partitions.js';
 import type { Score, Scores } from '../parts/race.js';
@@ -49,9 +50,15 @@ export const pacingRow = ({ pacer, waiters, used, most, leastShare, nodeCpu, red
   'Redis µs a start': figure(redisCpu),
 });
 
+export const instructionRows = (instructions: Instructions): Row[] =>
+  Object.entries(instructions).flatMap(([name, counts]) =>
+    Object.entries(counts).map(([library, count]) => ({ case: name, library, "Redis's instructions": figure(count) })),
+  );
+
 const PRINT: { [P in Part]: (measured: Measured[P]) => void } = {
   loopback: (scores) => printScores('On loopback', scores),
   network: ({ ping, scores }) => printScores(`With a round trip of ${figure(ping)} ms`, scores),
+  instructions: (instructions) => printTable('For each lock, with its release', instructionRows(instructions)),
   backlog: (backlogs) =>
     printTable(
       'Backlog (turns a second)',

@@ -4,7 +4,7 @@ import { CROWD, METHOD_MS } from '../parts/once.js';
 import { MANY_IDS } from '../parts/partitions.js';
 import { nodeName, type Results } from '../results.js';
 import { DECORATOR, FIRST_RELEASE, OURS, RATE, WORKLOADS } from '../workloads.js';
-import { againstPeer, leastShare, longAgainstShort, ratio } from './ratios.js';
+import { againstLimitOrPeer, againstPeer, leastShare, longAgainstShort, ratio } from './ratios.js';
 import { sum } from './statistics.js';
 import { figure, percent, printTable, type Row, times } from './text.js';
 
@@ -46,10 +46,14 @@ export function losses({ loopback = {}, network, backlog = {}, growth = {}, rate
 }
 
 function raceTargets({ loopback, network }: Results): Target[] {
-  return Object.entries(WORKLOADS).flatMap(([name, { floor, aim, worstWait, beside }]) => {
+  return Object.entries(WORKLOADS).flatMap(([name, { limit = 'peer', floor, aim, worstWait, beside }]) => {
     const played = loopback?.[name];
     return [
-      ...atLeast(`${name}: rate against the peer (the aim is ${times(aim)})`, againstPeer(name, played, 'rate'), floor),
+      ...atLeast(
+        `${name}: rate against the ${limit} (the aim is ${times(aim)})`,
+        againstLimitOrPeer(name, played),
+        floor,
+      ),
       ...(worstWait
         ? atMost(`${name}: worst wait against the peer`, againstPeer(name, played, 'worst'), worstWait)
         : []),
@@ -90,7 +94,7 @@ function partitionTargets({ partitions }: Results): Target[] {
 
 /** Where a part has several cases, the worst one counts. */
 export function costTargets(results: Results): Target[] {
-  const { loopback = {}, backlog = {}, idle, once, growth = {} } = results;
+  const { loopback = {}, instructions, backlog = {}, idle, once, growth = {} } = results;
   const decorator = Object.values(loopback).map((played) => ratio(played, 'nodeCpu', DECORATOR, OURS));
   const backlogs = Object.values(backlog);
   const crowds = Object.values(growth);
@@ -101,6 +105,7 @@ export function costTargets(results: Results): Target[] {
   const queue = `${figure(LONG_QUEUE)} waiters`;
   const crowd = `\`once\`, ${figure(CROWD)} callers`;
   return [
+    ...atMost("Redis's instructions for a free lock", instructions?.['free lock'][OURS], 100_000, figure),
     ...atMost('`@Locked`: CPU time against `withLock`', most(decorator), 1.1),
     ...atLeast(`${queue}: rate against ${SHORT_QUEUE}`, least(backlogs.map(longAgainstShort)), 0.7),
     ...atLeast(`${queue}: least share of a process`, least(backlogs.map(leastShare)), 0.15, percent),

@@ -3,7 +3,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import { serve } from '../child.js';
 import { type Library, type Load, machineTime } from '../workloads.js';
-import { openLibrary, type Work } from './libraries.js';
+import { openLibrary } from './libraries.js';
+import type { Work } from './lock.js';
 
 const HURRY_AFTER_MS = 2500;
 
@@ -29,7 +30,8 @@ const [library, url] = process.argv.slice(2);
 const lock = await openLibrary[library as Library](url);
 const data = new Redis(url);
 
-async function play({ load: { callers, keys, terms, work: task, milliseconds }, key, startAt }: Round): Promise<Calls> {
+async function play({ load, key, startAt }: Round): Promise<Calls> {
+  const { callers, keys, terms, work: task, pause, milliseconds } = load;
   const counter = `${key}:counter`;
   const waits: number[] = [];
   let calls = 0;
@@ -53,6 +55,7 @@ async function play({ load: { callers, keys, terms, work: task, milliseconds }, 
       waits.push(performance.now() - askedAt);
       if (task === 'update') await data.set(counter, Number(await data.get(counter)) + 1);
       if (task === 'increment') await data.incr(counter);
+      if (pause) await sleep(pause);
     };
     for (;;) {
       await call(work);

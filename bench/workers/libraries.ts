@@ -1,24 +1,12 @@
 // Each library as its users would call it: its own retry delay, a lease of ten seconds, and no limit on the wait.
 // A process loads only one, since AsyncLocalStorage slows down every promise in a process that uses it.
-import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
-import type { Library, Terms } from '../workloads.js';
-
-const LEASE_MS = 10_000;
-
-export type Work = () => Promise<void>;
+import type { Library } from '../workloads.js';
+import { bareFenced, bareHandOver, bareSetNx } from './bare-locks.js';
+import { LEASE_MS, type Lock, type Work } from './lock.js';
 
 /** Loading Nest takes most of a process's start, and most peers do without it. */
 const boot: typeof import('./app.js').boot = async (...args) => (await import('./app.js')).boot(...args);
-
-export interface Lock {
-  run(key: string, work: Work, terms?: Terms): Promise<unknown>;
-  /** Takes several keys in one call. */
-  runAll?(keys: string[], work: Work): Promise<unknown>;
-  /** Shortens the retry delay, so that a round that would take minutes can end. */
-  hurry?(on: boolean): void;
-}
 
 async function service(
   { LockService, RedisLockModule }: typeof import('nestjs-locked'),
@@ -89,24 +77,6 @@ async function murlock(url: string): Promise<Lock> {
   };
 }
 
-/** The least that a lock can do: no renewal, no fence, no queue. It retries as often as redis-semaphore. */
-async function bare(url: string): Promise<Lock> {
-  const client = new Redis(url);
-  const script = `if redis.call('GET', KEYS[1]) == ARGV[1] then return redis.call('DEL', KEYS[1]) end`;
-  const compareAndDelete = (await client.script('LOAD', script)) as string;
-  return {
-    async run(key, work) {
-      const token = randomUUID();
-      while (!(await client.set(key, token, 'PX', LEASE_MS, 'NX'))) await sleep(10);
-      try {
-        await work();
-      } finally {
-        await client.evalsha(compareAndDelete, 1, key, token);
-      }
-    },
-  };
-}
-
 export const openLibrary: Record<Library, (url: string) => Promise<Lock>> = {
   'nestjs-locked': async (url) => service(await import('nestjs-locked'), url),
   'nestjs-locked, @Locked': decorator,
@@ -116,5 +86,7 @@ export const openLibrary: Record<Library, (url: string) => Promise<Lock>> = {
   redlock: async (url) => redlock((await import('redlock')).default, url),
   '@sesamecare-oss/redlock': async (url) => redlock((await import('@sesamecare-oss/redlock')).Redlock, url),
   murlock,
-  'bare SET NX': bare,
+  'bare SET NX': bareSetNx,
+  'bare fenced lock': bareFenced,
+  'bare hand-over': bareHandOver,
 };
