@@ -2,7 +2,7 @@ const project = (displayName, ...testMatch) => ({
   displayName,
   testMatch: testMatch.map((pattern) => `<rootDir>/${pattern}`),
   extensionsToTreatAsEsm: ['.ts'],
-  transform: { '\\.ts$': ['ts-jest', { useESM: true }] },
+  transform: { '\\.ts$': '<rootDir>/test/support/transform.js' },
   moduleNameMapper: {
     '^nestjs-locked$': '<rootDir>/libs/redis-lock/src/index.ts',
     '^nestjs-locked/opentelemetry$': '<rootDir>/libs/redis-lock/src/opentelemetry.ts',
@@ -21,7 +21,8 @@ const withRunningSample = {
 
 export default {
   testTimeout: 60_000,
-  // Most of a test's time is spent waiting for a server, so two workers pay even on two cores.
+  // Most of a test's time is spent waiting for a server, so two workers pay even on two cores. The suites that
+  // wait the most get four, from their scripts in package.json.
   maxWorkers: 2,
   projects: [
     project('library', 'libs/**/*.spec.ts', 'test/library/**/*.spec.ts'),
@@ -31,6 +32,7 @@ export default {
     project('postgres-store', 'test/postgres/**/*.spec.ts'),
     project('chaos', 'test/chaos/**/*.spec.ts'),
     project('simulation', 'test/simulation/**/*.spec.ts'),
+    project('mutation', 'test/mutation/**/*.spec.ts'),
     { ...project('page', 'test/page/**/*.spec.ts'), ...withRunningSample },
   ],
 };

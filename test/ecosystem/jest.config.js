@@ -8,6 +8,7 @@ export default {
   rootDir: '../..',
   testMatch: ['<rootDir>/test/ecosystem/*.spec.ts'],
   testTimeout: root.testTimeout,
+  maxWorkers: root.maxWorkers,
   moduleNameMapper: {
     ...moduleNameMapper,
     // The library and test/support would find the root's Nest, and two copies do not know each other's classes. This

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { setFlagsFromString } from 'node:v8';
 import { Worker } from 'node:worker_threads';
 
 /**
@@ -6,6 +7,8 @@ import { Worker } from 'node:worker_threads';
  * statement at a time and cannot deliver notifications.
  */
 export async function startPglite(): Promise<{ url: string; stop: () => Promise<unknown> }> {
+  // V8's optimising compiler would spend more time on the database's WebAssembly than a test file gets back.
+  setFlagsFromString('--liftoff-only');
   const thread = new Worker(new URL('pglite.worker.js', import.meta.url));
   const [address] = await once(thread, 'message');
   return { url: `postgres://postgres@${address}/postgres`, stop: () => thread.terminate() };

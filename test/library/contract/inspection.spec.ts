@@ -49,8 +49,10 @@ describeOnEachStore('inspect', (boot) => {
   it('counts the callers that take turns in one replica as one request', async () => {
     const { one, two } = await boot();
     await (await one.acquire('k', { minHold: 60_000 })).release();
-    await expectKeptOut(contend(two, 'k'), contend(two, 'k'), contend(two, 'k'));
+    const leaving = new AbortController();
+    await expectKeptOut(...[1, 2, 3].map(() => contend(two, 'k', { signal: leaving.signal })));
     expect(await two.inspect('k')).toMatchObject({ holders: [{ fence: expect.any(Number) }], waiting: 1 });
+    leaving.abort();
   });
 
   it('refuses an unusable key, as list and forceRelease do', async () => {
