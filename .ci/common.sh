@@ -31,7 +31,9 @@ install_programs() {
 
 # The linter reads types, so it needs the packages of every folder.
 install_packages() {
-  for folder in . bench bench/postgres test/ecosystem test/packaging; do node tools/ensure-installed.js "$folder"; done
+  for folder in . bench bench/postgres test/ecosystem test/mutation test/packaging; do
+    node tools/ensure-installed.js "$folder"
+  done
   npm run --silent prebench
 }
 

@@ -1,0 +1,24 @@
+// Stryker's instrumenter lists the mutants of the TypeScript. Nothing else of Stryker is used.
+import { Instrumenter } from '@stryker-mutator/instrumenter';
+import type { Mutant } from './mutant.js';
+
+type Logger = ConstructorParameters<typeof Instrumenter>[0];
+const SILENT = { debug() {}, info() {}, warn() {}, isDebugEnabled: () => false } as unknown as Logger;
+
+/** These put in an operator that may bind differently: in `a && b && c`, the `a || b` needs brackets. */
+const NEED_BRACKETS = new Set(['LogicalOperator']);
+
+export async function typeScriptMutants(file: string, text: string): Promise<Mutant[]> {
+  const { mutants } = await new Instrumenter(SILENT).instrument([{ name: file, content: text, mutate: true }], {
+    plugins: null,
+    excludedMutations: [],
+    ignorers: [],
+  });
+  const lineStarts = [0, ...[...text.matchAll(/\n/g)].map(({ index }) => index + 1)];
+  return mutants.map(({ location: { start, end }, mutatorName, replacement }) => ({
+    file,
+    start: lineStarts[start.line] + start.column,
+    end: lineStarts[end.line] + end.column,
+    replacement: NEED_BRACKETS.has(mutatorName) ? `(${replacement})` : replacement,
+  }));
+}

@@ -1,0 +1,32 @@
+import { diffOf, LIBRARY, lineAt, type Mutant, type Sources } from './mutants/mutant.js';
+import { selectionsFor } from './order.js';
+import type { State } from './state.js';
+
+export const placeOf = ({ file, start }: Mutant, text: string): string =>
+  `${file.slice(LIBRARY.length + 1)}:${lineAt(text, start)}`;
+
+export function outcomeOf({ trials, surveys }: State, index: number): string {
+  const { caught, passed, seconds } = trials[index];
+  const time = `(${Math.round(seconds)} s)`;
+  if (caught) return `caught by ${caught.check}${caught.test ? `, "${caught.test}"` : ''} ${time}`;
+  const reaching = selectionsFor(index, surveys).length;
+  if (reaching === 0) return 'SURVIVED, since no check reaches it';
+  return `SURVIVED ${passed.length} of the ${reaching} checks that reach it ${time}`;
+}
+
+/** The survivors as diffs, the tests that failed by chance, and the counts. */
+export function report(state: State, sources: Sources): string {
+  const { mutants, trials } = state;
+  const survivors = [...mutants.keys()].filter((index) => !trials[index].caught);
+  const diffs = survivors.map((index) => {
+    const diff = diffOf(mutants[index], sources.get(mutants[index].file)!);
+    return `# mutant ${index + 1} ${outcomeOf(state, index)}\n${diff}`;
+  });
+  const unsteady = [...new Set(trials.flatMap((trial) => trial.unsteady))];
+  return [
+    '',
+    ...diffs,
+    ...unsteady.map((name) => `This failure did not hold up, and was not counted: ${name}`),
+    `mutants=${mutants.length} caught=${mutants.length - survivors.length} survived=${survivors.length}`,
+  ].join('\n');
+}

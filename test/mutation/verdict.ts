@@ -1,0 +1,47 @@
+// Decides whether a check catches a mutant. A failure that a busy machine could have caused is no catch.
+import { isSimulation } from './checks/checks.js';
+import type { Failure, Run } from './checks/run-check.js';
+import { type Selection, secondsOf } from './order.js';
+
+/** Runs tests of the check, with the mutant or without it. */
+export type Runner = (code: 'mutated' | 'original', tests: string[], timeout: number) => Promise<Run>;
+
+export interface Verdict {
+  readonly catch?: Failure;
+  /** The tests whose failure did not hold up. */
+  readonly unsteady: string[];
+  readonly seconds: number;
+}
+
+/** More than Jest gives a test, so that only a process that is stuck in a loop meets the timeout. */
+const HANG_SECONDS = 70;
+const SLOWDOWN = 3;
+
+/**
+ * A test catches the mutant if it fails with it, then passes alone without it, and then fails alone with it. A violation
+ * in the simulation needs no repeat, since it does not depend on the machine and the survey found none.
+ */
+export async function verdictOf({ check, tests }: Selection, runner: Runner): Promise<Verdict> {
+  const unsteady: string[] = [];
+  let seconds = 0;
+  const failureOf = async (code: 'mutated' | 'original', chosen: typeof tests): Promise<Failure | undefined> => {
+    const names = chosen.map(({ name }) => name);
+    const run = await runner(code, names, HANG_SECONDS + SLOWDOWN * secondsOf(chosen));
+    seconds += run.seconds;
+    return run.failure;
+  };
+
+  for (let left = tests; left.length > 0;) {
+    const failure = await failureOf('mutated', left);
+    if (!failure) break;
+    if (isSimulation(check) && failure.message.startsWith('VIOLATION')) return { catch: failure, unsteady, seconds };
+
+    const at = left.findIndex(({ name }) => name === failure.test);
+    const suspects = at < 0 ? left : [left[at]];
+    const again = !(await failureOf('original', suspects)) && (await failureOf('mutated', suspects));
+    if (again) return { catch: again, unsteady, seconds };
+    unsteady.push(failure.test ?? check);
+    left = at < 0 ? [] : left.slice(at + 1);
+  }
+  return { unsteady, seconds };
+}
