@@ -205,4 +205,23 @@ describe('a request that was stuck on an abandoned connection', () => {
     await until(async () => String(await mark()) !== before);
     await expect(rival.withLock(KEY, () => 'entered')).resolves.toBe('entered');
   });
+
+  it('is undone even if its call has lost the key, and has gone on working for more than a lease', async () => {
+    const { server, rival, locks, relay } = await twoApps();
+    const stuck = relay.onRequest(KEY, (link) => (link.hold('requests'), link));
+    const holder = await hold(locks, KEY, { lease: 1000 });
+    await rival.forceRelease(KEY);
+    await until(() => holder.lock.signal.aborted);
+    await sleep(1100);
+
+    // The key would soon expire in any case. So the test looks for the releases, which go on while a stray may arrive.
+    let releases = 0;
+    void relay.onRequest('release', () => releases++);
+    await expect(holder.release()).rejects.toMatchObject({ reason: 'forced' });
+    await until(() => releases === 1);
+    (await stuck).heal();
+    void relay.onRequest('release', () => releases++);
+    await until(() => releases === 2);
+    await until(async () => !(await holdersKeyOn(server, KEY)));
+  });
 });

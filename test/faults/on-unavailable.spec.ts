@@ -86,6 +86,15 @@ describe('onUnavailable', () => {
     expect(logged.map(({ text }) => text)).toEqual([expect.stringContaining('LOCK_LOST')]);
   });
 
+  it('does not apply to a full Redis, or to a `credentials` function that fails', async () => {
+    const server = await startRedis({ config: ['maxmemory 1', 'maxmemory-policy noeviction'] });
+    const credentials = () => Promise.reject(new Error('The vault is sealed.'));
+    const apps = [await bootApp({ connection: server.url }), await bootApp({ connection: server.url, credentials })];
+    // The wait is longer than it takes to notice an outage.
+    const calls = apps.map(({ locks }) => rejection(locks.withLock('k', never, { onUnavailable: 'run', wait: 2000 })));
+    expect(await Promise.all(calls)).toEqual(Array(2).fill(expect.any(LockUnavailableError)));
+  });
+
   it('does not apply to a wrong password or a closed app', async () => {
     const server = await startRedis({ config: ['requirepass right'] });
     const refused = await bootApp({ connection: { host: '127.0.0.1', port: server.port, password: 'wrong' } });

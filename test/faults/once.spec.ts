@@ -25,6 +25,15 @@ describe('a stored result', () => {
     expect(Math.round((await command<number>(server, 'TTL', names[0])) / 3600)).toBe(24);
   });
 
+  it('costs the call that runs four commands', async () => {
+    const server = await startRedis();
+    const { locks } = await bootApp({ connection: server.url });
+    await locks.withLock('warm-up', () => 1, ONCE);
+    await command(server, 'CONFIG', 'RESETSTAT');
+    await locks.withLock('k', () => 1, ONCE);
+    expect(await command(server, 'INFO', 'commandstats')).toMatch(/cmdstat_evalsha:calls=4,/);
+  });
+
   it.each(['requests', 'replies'] as const)('survives the loss of its %s', async (direction) => {
     const { locks, relay } = await bootBehindRelay(await startRedis());
     const lost = relay.onRequest('store ', async (link) => {

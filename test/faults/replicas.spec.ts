@@ -109,6 +109,21 @@ describe('with replicas: 1, a renewal', () => {
   });
 });
 
+describe('with replicas: 1, a token', () => {
+  it('is released while the replica is frozen, but neither made nor extended', async () => {
+    const { locks, replica } = await replicated();
+    const tokenFor = async (key: string) => (await locks.acquire(key)).detach(LONG_LEASE);
+    const [extended, released] = [await tokenFor('extended'), await tokenFor('released')];
+    const handle = await locks.acquire(KEY);
+    replica.signal('SIGSTOP');
+
+    expect(await locks.release(released)).toBe(true);
+    const errors = await Promise.all([locks.extend(extended, LONG_LEASE), handle.detach(LONG_LEASE)].map(rejection));
+    expect(errors).toEqual(Array(2).fill(expect.any(LockUnavailableError)));
+    replica.signal('SIGCONT');
+  });
+});
+
 describe('replicas: 2', () => {
   it('is not met by one replica', async () => {
     const { topology } = await replicated();

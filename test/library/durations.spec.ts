@@ -131,6 +131,16 @@ describe('once', () => {
     },
   );
 
+  it('keeps the result for 24 hours if `keepFor` throws', async () => {
+    const { locks } = await bootApp({ connection: redis.url });
+    const keepFor = (): never => {
+      throw new Error('no expiresIn');
+    };
+    expect(await locks.withLock('throwing', () => 'paid', { once: { keepFor } })).toBe('paid');
+    expectNearly(await keptFor('throwing'), DAY);
+    expect(logged).toMatchObject([{ text: expect.stringMatching(/24 hours.*no expiresIn/) }]);
+  });
+
   it.each(['report', ''])('shares a result between entry points with the fixed fingerprint %j', async (fingerprint) => {
     class Reports {
       @Locked('report', { once: { fingerprint } })

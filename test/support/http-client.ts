@@ -26,21 +26,25 @@ const DEFAULT_HEADERS = { 'content-type': 'application/json', 'idempotency-key':
 export function send(url: string, { method = 'POST', body, signal, onData, ...rest }: Sending = {}): Promise<Answer> {
   const given = Object.entries({ ...DEFAULT_HEADERS, ...rest.headers }).filter(([, value]) => value !== undefined);
   return new Promise((resolve, reject) => {
-    const sending = request(url, { method, headers: Object.fromEntries(given), signal, agent: false }, (response) => {
-      const chunks: Buffer[] = [];
-      response.on('error', reject).on('data', (chunk) => (chunks.push(chunk), onData?.()));
-      response.on('end', () =>
-        resolve({
-          status: response.statusCode!,
-          headers: response.headers,
-          body: Buffer.concat(chunks),
-          get json() {
-            return JSON.parse(this.body.toString());
-          },
-          isReplay: response.headers['idempotent-replayed'] === 'true',
-        }),
-      );
-    });
+    const sending = request(
+      url,
+      { method, headers: Object.fromEntries(given), signal, agent: false, maxHeaderSize: 2 ** 20 },
+      (response) => {
+        const chunks: Buffer[] = [];
+        response.on('error', reject).on('data', (chunk) => (chunks.push(chunk), onData?.()));
+        response.on('end', () =>
+          resolve({
+            status: response.statusCode!,
+            headers: response.headers,
+            body: Buffer.concat(chunks),
+            get json() {
+              return JSON.parse(this.body.toString());
+            },
+            isReplay: response.headers['idempotent-replayed'] === 'true',
+          }),
+        );
+      },
+    );
     sending.on('error', reject).end(body ?? (method === 'POST' ? '{"amount":5}' : undefined));
   });
 }

@@ -204,6 +204,22 @@ describeOnEachStore('holding until the commit', (boot) => {
     expect((await rejection(call)).result).toBe('outer');
   });
 
+  it('refuses a stricter lock on a key that it keeps', async () => {
+    const { one } = await boot();
+    await one.holdLocks(async () => {
+      await one.withLock('k', () => {}, { mode: 'shared' });
+      expect(await rejection(one.withLock('k', () => {}))).toMatchObject({ code: 'LOCK_USAGE' });
+    });
+  });
+
+  it('does not keep the locks of another app', async () => {
+    const [{ one }, other] = [await boot(), await boot()];
+    await one.holdLocks(async () => {
+      await other.one.withLock('k', () => {});
+      expect(await other.two.inspect('k')).toBeNull();
+    });
+  });
+
   it('ends a maxHold with its own call', async () => {
     const { one } = await boot();
     await one.holdLocks(async () => {

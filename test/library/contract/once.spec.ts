@@ -142,6 +142,14 @@ describeOnEachStore('a call with once', (boot) => {
     id = 7;
   }
 
+  it('gives an object that appears twice back as two', async () => {
+    const { one, two } = await boot();
+    const address = { city: 'Oslo' };
+    await one.withLock('k', () => [address, address], { once: true });
+    const copy = await two.withLock('k', (): object[] => [], { once: true });
+    expect([copy, copy[0] === copy[1]]).toEqual([[address, address], false]);
+  });
+
   it('gives an instance back only through revive', async () => {
     const { one, two } = await boot();
     const options = { once: { revive: (plain) => Object.assign(new Receipt(), plain) } };

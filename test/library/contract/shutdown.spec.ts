@@ -127,6 +127,16 @@ describeOnEachStore('shutdown', (boot) => {
     await expect(handle.release()).resolves.toBeUndefined();
   });
 
+  it('ends a wait whose signal is `closing`, and not a method that has started', async () => {
+    const { one, first } = await boot();
+    const holder = await hold(one, 'k', { signal: one.closing });
+    const waiting = rejection(one.withLock('k', () => {}, { signal: one.closing, wait: Infinity }));
+    const closed = first.close();
+    expect(await waiting).toBe(one.closing.reason);
+    expect([holder.lock.signal.aborted, await holder.release()]).toEqual([false, 'done']);
+    await closed;
+  });
+
   it('does not wait for a minHold', async () => {
     const { one, first } = await boot(patient);
     await one.withLock('k', () => {}, { minHold: 600_000 });

@@ -81,6 +81,26 @@ describe.each(PLATFORMS)('what an idempotent route replays on %s', (platform) =>
     expect([state.runs, logged]).toEqual([1, [{ level: 'warn', text: expect.stringContaining('too large') }]]);
   });
 
+  it.each([
+    [60_000, 201],
+    [66_000, 410],
+  ])('answers the repeat of a response with %i bytes of headers with %i', async (size, status) => {
+    const { post, state } = await serveRoute(
+      platform,
+      ({ response }) => void response.header('X-Big', 'x'.repeat(size)),
+    );
+    expect((await post()).headers['x-big']).toHaveLength(size);
+    expect([(await post()).status, state.runs]).toEqual([status, 1]);
+  });
+
+  it('gives no replay to a user who has lost access', async () => {
+    const guard = { hasAccess: true, canActivate: () => guard.hasAccess };
+    const { post } = await serveRoute(platform, () => 'private', { decorators: [UseGuards(guard)] });
+    expect((await post()).status).toBe(201);
+    guard.hasAccess = false;
+    expect(await post()).toMatchObject({ status: 403, isReplay: false });
+  });
+
   it("leaves out cookies, headers of the connection and omitted ones, and keeps a guard's own", async () => {
     const tracing = {
       canActivate: (context) => !!context.getArgByIndex(1).header('X-Guard', context.getArgByIndex(0).headers['x-n']),

@@ -50,6 +50,20 @@ describe.each(PLATFORMS)('@Idempotent on %s', (platform) => {
     expect([(await ask('PATCH', 'all', 'b')).status, (await ask('POST', 'own')).status]).toEqual([422, 201]);
   });
 
+  it("applies to a GET if it is the route's own", async () => {
+    @Controller()
+    class Links {
+      @Get('new')
+      @Idempotent({ scope: () => 'public' })
+      create() {
+        return randomUUID();
+      }
+    }
+    const { url } = await bootHttpApp(RedisLockModule.forTesting(), { controllers: [Links] }, platform);
+    const ask = () => send(`${url}/new`, { method: 'GET', headers: { 'content-type': undefined }, body: '' });
+    expectReplayOf(await ask(), await ask());
+  });
+
   it('works in a testing module under useTestLocks, without the lock module', async () => {
     using locks = useTestLocks();
     const module = await Test.createTestingModule({ controllers: [Payments] }).compile();
