@@ -17,6 +17,7 @@ Runs the library's core and scripts on a real Redis, under a scheduler that owns
   --plant NAME     plant a bug first
   --plants         instead, plant each bug in turn (or each --plant), and fail unless all are caught within --faults
   --release 2      run the second release in the place of the source, under today's rules
+  --coverage       list the branches of core/ and features/ that the run does not reach
   --violations N   stop after this many (default: 1)
   --episode N      play one random episode again
   --strikes N,N    play one episode of a small scenario again
@@ -34,6 +35,7 @@ not be made.`;
 export interface Arguments {
   readonly help: boolean;
   readonly verbose: boolean;
+  readonly coverage: boolean;
   readonly seed: string;
   /** Whether it plays random episodes until `faults` have struck. */
   readonly isRandom: boolean;
@@ -80,6 +82,7 @@ export function parseArguments(args: string[]): Arguments {
       episode: text,
       strikes: text,
       verbose: flag,
+      coverage: flag,
       help: { ...flag, short: 'h' },
     },
   });
@@ -93,9 +96,12 @@ export function parseArguments(args: string[]): Arguments {
   }
   if (values.release !== undefined) known('release', values.release, { 2: true });
   if (values.release && (values.plant || values.plants)) throw new Error('No bug can be planted in a --release.');
+  if (values.coverage && (values.plants || values.release))
+    throw new Error('--coverage cannot be used with --plants or --release.');
   return {
     help: values.help ?? false,
     verbose: values.verbose ?? false,
+    coverage: values.coverage ?? false,
     seed: String(whole('seed', values.seed ?? String(randomInt(1_000_000)), 0)),
     isRandom: (modes[0] ?? 'faults') === 'faults',
     faults: whole('faults', values.faults ?? String(DEFAULT_FAULTS), 1),

@@ -33,9 +33,12 @@ async function* episodesOf(stage: Stage, args: Arguments, tally: Tally): AsyncIt
 }
 
 async function simulate(args: Arguments): Promise<number> {
+  // Istanbul takes a while to load.
+  const coverage = args.coverage ? new (await import('./product/coverage.js')).Coverage() : undefined;
   const product = await loadProduct(
     args.plants.flatMap((name) => PLANTS[name].patches),
     args.release,
+    coverage,
   );
   const stage = { product, ...(await startServers()) };
   const tally = new Tally();
@@ -66,37 +69,39 @@ async function simulate(args: Arguments): Promise<number> {
       ? MARKERS.filter((marker) => !tally.byMarker.has(marker))
       : [];
   for (const marker of missed) console.log(`NOT REACHED: ${marker}`);
+  if (coverage) console.log(coverage.report());
   console.log(`${counts()} simulated=${(tally.time / 3_600_000).toFixed(1)}h`);
   console.log(`faults=${tally.faults} violations=${tally.failures.length} history=${tally.hash}`);
   return tally.failures.length + missed.length > 0 ? 1 : 0;
 }
 
-/** Shows that the simulation can fail. */
+/** Shows that each rule can fail. */
 async function catchPlants(args: Arguments): Promise<number> {
   const sound = { product: await loadProduct(), ...(await startServers()) };
   let missed = 0;
   for (const name of args.plants) {
-    const { patches, scenario } = PLANTS[name];
+    const { patches, scenario, rule } = PLANTS[name];
     const stage = { ...sound, product: await loadProduct(patches) };
     const tally = new Tally();
+    const isByRule = ({ world }: Episode): boolean => world.found?.rule === rule;
     for await (const episode of episodesOf(
       stage,
       scenario ? { ...args, depth: 1, scenarios: [scenario] } : args,
       tally,
     )) {
       tally.add(episode);
-      if (episode.world.found) break;
+      if (isByRule(episode)) break;
     }
-    const { world, replay } = tally.failures.at(0) ?? {};
-    const { rule, text } = world?.found ?? {};
-    // A patch that makes the library throw shows nothing about the rules, and nor does a violation that is there without it.
-    let isCaught = rule !== undefined && rule !== 'crash';
+    const { world, replay } = tally.failures.find(isByRule) ?? {};
+    const text = world?.found?.text;
+    // A violation that is there without the patch shows nothing about the rule.
+    let isCaught = world !== undefined;
     if (isCaught) {
       for await (const again of episodesOf(sound, parseArguments(replay!.split(' ')), tally))
         isCaught = !again.world.found;
     }
     if (!isCaught) missed++;
-    const verdict = isCaught ? `caught by "${rule}"` : 'MISSED';
+    const verdict = isCaught ? `caught by "${rule}"` : `MISSED by "${rule}"`;
     console.log(`${name}: ${verdict} after ${tally.faults} faults${text ? ` (${replay}): ${text}` : ''}`);
   }
   console.log(`plants=${args.plants.length} missed=${missed}`);

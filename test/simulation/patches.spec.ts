@@ -10,3 +10,9 @@ it.each(Object.keys(PLANTS))('the planted bug "%s" still fits the source', (name
     expect(applyPatch(source, patch)).not.toBe(source);
   }
 });
+
+it('has a planted bug for each rule that the manual lists', () => {
+  const [, rules] = /\n## The rules\n(.*?)\n## /s.exec(readFileSync('docs/contributors/simulation.md', 'utf8'))!;
+  const listed = rules.match(/(?<=^\| `)[a-z ]+/gm)!;
+  expect(new Set(Object.values(PLANTS).map(({ rule }) => rule))).toEqual(new Set(listed));
+});

@@ -1,7 +1,9 @@
+// A bug for each rule of a feature.
 import type { Plant } from './plant.js';
 
 export const FEATURES: Record<string, Plant> = {
   'run-on-grant': {
+    rule: 'once',
     about: 'A method with once starts on its grant, without asking for a result',
     scenario: 'once',
     patches: [
@@ -17,29 +19,13 @@ export const FEATURES: Record<string, Plant> = {
       ],
     ],
   },
-  'late-refusal': {
-    about: 'A call with once that has no answer waits for its release too',
-    scenario: 'once-at-once',
-    patches: [
-      ['core/locker.ts', "if (ending.tag === 'failed') {", "if (ending.tag === 'failed') { await taking.givenBack;"],
-    ],
-  },
-  'any-fingerprint': {
-    about: 'A result is given under another fingerprint',
-    scenario: 'once',
-    patches: [['features/once/record.ts', 'storedDigest !== digest', 'false']],
-  },
-  'two-leaders': {
-    about: 'A replica that has lost its lease still says that it leads',
-    scenario: 'leaders',
-    patches: [['features/leader/candidate.ts', '!term.call.findLoss() &&', '']],
-  },
-  'retired-leader': {
-    about: 'A leader that has lost its lock never stands again',
-    scenario: 'leaders',
-    patches: [['features/leader/candidate.ts', 'while (!signal.aborted) {', 'if (!signal.aborted) {']],
+  'start-after-loss': {
+    rule: 'scopes',
+    about: 'A call starts in a scope that has lost a key',
+    patches: [['features/hold-locks/hold-locks.ts', 'const loss = findLoss(scopes); if (loss) throw loss;', '']],
   },
   'resumed-twice': {
+    rule: 'tokens',
     about: 'A token that is spent takes its key anew',
     scenario: 'token',
     patches: [
@@ -50,24 +36,73 @@ export const FEATURES: Record<string, Plant> = {
       ],
     ],
   },
-  'not-kept': {
-    about: 'holdLocks gives a key up as its call ends',
-    scenario: 'hold-locks',
+  'spent-by-failure': {
+    rule: 'loans',
+    about: 'A withToken that fails spends its token',
+    scenario: 'webhook',
+    patches: [['features/handles/with-token.ts', 'let hasSucceeded = false;', 'let hasSucceeded = true;']],
+  },
+  'two-leaders': {
+    rule: 'leaders',
+    about: 'A replica that has lost its lease still says that it leads',
+    scenario: 'leaders',
+    patches: [['features/leader/candidate.ts', '!term.call.findLoss() &&', '']],
+  },
+  'short-record': {
+    rule: 'schedules',
+    about: "The record of a job's run lasts only for its window",
+    scenario: 'job',
+    patches: [['features/schedule/windows.ts', 'length + 2 * this.maxAge', 'Math.max(length, 100)']],
+  },
+  'rate-without-memory': {
+    rule: 'rates',
+    about: 'A start is remembered for less than its span',
+    scenario: 'rate',
+    patches: [['features/rate/rate-limit.ts', 'Math.ceil(per * 1.01) + 2', 'Math.ceil(per * 0.95)']],
+  },
+  'greedy-member': {
+    rule: 'partitions',
+    about: 'A member of a partition keeps the ids that are no longer its own',
+    scenario: 'partition',
     patches: [
-      ['features/hold-locks/hold-locks.ts', 'settings.reentrant ? call.moveToScopes()', 'false ? call.moveToScopes()'],
+      [
+        'features/partition/partition.ts',
+        'this.candidates.get(id)?.withdraw();',
+        'if (members.length === 0) this.candidates.get(id)?.withdraw();',
+      ],
     ],
   },
   'unshown-wait': {
+    rule: 'deadlocks',
     about: 'A holder shows what it waits for only with its next renewal',
     scenario: 'circle',
     patches: [['core/holds/tenure.ts', 'undefined; this.renew();', 'undefined;']],
   },
-  'circle-with-room': {
-    about: 'A circle is reported although a holder outside it could make room',
-    scenario: 'open-circle',
+  'blind-fallback': {
+    rule: 'fallbacks',
+    about: 'A call with onUnavailable that is already waiting does not notice an outage',
+    scenario: 'fallback',
     patches: [
-      ['features/deadlocks/cycles.ts', 'if (wanted.length === 0) dropped.add(key);', ''],
-      ['features/deadlocks/deadlocks.ts', 'holders.every((holder, at) =>', 'holders.some((holder, at) =>'],
+      ['features/unavailable/unavailable.ts', 'else if (keys.length > 0) stopWatching', 'else if (false) stopWatching'],
     ],
+  },
+  'one-more-waiter': {
+    rule: 'max waiters',
+    about: 'One call more than maxWaiters may wait',
+    patches: [
+      ['core/acquiring/key-waits.ts', '++this.inUse.waiters > maxWaiters', 'this.inUse.waiters++ > maxWaiters'],
+    ],
+  },
+  'late-evict': {
+    rule: 'forced',
+    about: 'A forceRelease that arrives late ends a newer hold',
+    scenario: 'force',
+    patches: [['store/redis/lua/inspect.lua', 'if isNamed[version] then', 'if true then']],
+  },
+  'dropped-response': {
+    rule: 'errands',
+    about: 'An idempotent request that has lost its lock does not store its response afterwards',
+    scenario: 'request',
+    patches: [['features/idempotency/run-idempotent.ts', 'if (isInDoubt && served.outcome)', 'if (false)']],
   },
 };

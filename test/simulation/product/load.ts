@@ -5,6 +5,7 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import { Logger } from '@nestjs/common';
 import { build, type BuildOptions, type Plugin } from 'esbuild';
 import { builtRelease, type Release } from '../../../tools/releases.js';
+import type { Coverage } from './coverage.js';
 import { CRYPTO, REPLACED_GLOBALS } from './globals.js';
 import type * as parts from './parts.js';
 import { applyPatch, type Patch } from './patch.js';
@@ -50,13 +51,14 @@ async function bundle<T>(prepare: (folder: string) => Promise<BuildOptions>): Pr
   }
 }
 
-function loadSource(patches: readonly Patch[]): Promise<Product> {
+function loadSource(patches: readonly Patch[], coverage?: Coverage): Promise<Product> {
   return bundle(async (folder) => {
     for (const path of [SOURCE, PARTS, EMBED_LUA]) cpSync(join(ROOT, path), join(folder, path), { recursive: true });
     for (const patch of patches) {
       const file = join(folder, SOURCE, patch[0]);
       writeFileSync(file, applyPatch(readFileSync(file, 'utf8'), patch));
     }
+    coverage?.instrument(join(folder, SOURCE));
     await import(pathToFileURL(join(folder, EMBED_LUA)).href);
     writeFileSync(join(folder, 'crypto.js'), CRYPTO);
     return { entryPoints: [join(folder, PARTS)], alias: { 'node:crypto': join(folder, 'crypto.js') } };
@@ -83,9 +85,9 @@ function loadRelease(release: Release): Promise<Pick<Product, 'boot'>> {
 
 let releases: Record<Release, Pick<Product, 'boot'>> | undefined;
 
-export async function loadProduct(patches: readonly Patch[] = [], standIn?: 2): Promise<Product> {
+export async function loadProduct(patches: readonly Patch[] = [], standIn?: 2, coverage?: Coverage): Promise<Product> {
   Logger.overrideLogger(false);
-  const source = await loadSource(patches);
+  const source = await loadSource(patches, coverage);
   const earlier = (releases ??= { 1: await loadRelease(1), 2: await loadRelease(2) });
   return {
     ...source,

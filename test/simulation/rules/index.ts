@@ -1,5 +1,6 @@
 import type { World } from '../world/world.js';
 import { deadlocks } from './features/deadlocks.js';
+import { errands } from './features/errands.js';
 import { fallbacks } from './features/fallbacks.js';
 import { forcedReleases } from './features/force-release.js';
 import { leaders } from './features/leaders.js';
@@ -22,7 +23,7 @@ import { progress, releases } from './progress.js';
 import type { Rule } from './rule.js';
 
 const FEATURES = [results, leaders, tokens, loans, scopes, deadlocks, fallbacks, maxWaiters, forcedReleases];
-const JOBS = [schedules, rates, partitions];
+const JOBS = [schedules, rates, partitions, errands];
 const SAFETY = [limits, fences, held, wholeLease, holdTimes];
 const SERVICE = [order, causes, timeliness, progress, releases, leftovers];
 

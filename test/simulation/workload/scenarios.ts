@@ -1,4 +1,6 @@
 // Small scenarios, which are tried with every fault and every pair of faults at every step.
+import { runErrand } from '../errands/errand.js';
+import { requests } from '../errands/responses.js';
 import { locked } from './caller.js';
 import { forceRelease } from './features/force-release.js';
 import { lead } from './features/leaders.js';
@@ -115,6 +117,11 @@ const LONG = { fair: true, lease: 20_000 };
 const TWO = { permits: 2 };
 const ONCE = { wait: 0 };
 
+/** The first is still at work a second after any freeze has ended. */
+const [firstRequest, repeatedRequest] = requests(
+  [4500, 10].map((work) => ({ fingerprint: 'usual', kind: 'response', work, lease: 3000, wait: 2000 })),
+);
+
 // prettier-ignore
 export const SCENARIOS: Record<string, Plan> = {
   'hand-over': scenario([[0, 0, call(50)], [1, 10, call(10)]]),
@@ -138,6 +145,8 @@ export const SCENARIOS: Record<string, Plan> = {
   once: scenario([[0, 0, once('x')], [1, 5, once('x')], [1, 60, once('y')]]),
   replay: scenario([[0, 0, once('x')], [0, 100, inTurn(once('x'), call(0, ONCE))], [0, 100, call(0)]]),
   'once-at-once': scenario([[0, 0, once('x', { lease: 10_000, wait: 0 })]]),
+  'min-hold': scenario([[0, 0, call(10, { minHold: 200 })], [1, 5, call(10)]]),
+  request: scenario([[0, 0, runErrand('request', firstRequest)], [1, 5000, runErrand('request', repeatedRequest)]]),
   'once-listener': scenario([[0, 0, { ...once('x', { maxHold: 100 }), nested: nest('unawaited', call(200)) }], [0, 50, once('x')]]),
   'once-in-scope': scenario([[0, 0, holdLocks({ work: 5, nested: nest('in turn', savepoint, once('x'), once('x')) })], [0, 200, once('x')]]),
   forget: scenario([[0, 0, once('x')], [1, 10, forget(A)], [0, 1200, once('x')], [0, 1800, once('x')]]),

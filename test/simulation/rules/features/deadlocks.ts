@@ -1,3 +1,4 @@
+import { ERRAND_KEYS } from '../../errands/errand.js';
 import { marker } from '../../markers.js';
 import type { Call, Hold } from '../../workload/call.js';
 import type { World } from '../../world/world.js';
@@ -42,6 +43,8 @@ export function deadlocks(world: World): Rule {
   world.listen<{ keys: string[] }>('deadlock', ({ keys }) => {
     const { now, calls } = world;
     world.history.tell(world.running!.name, `reports a deadlock of ${keys.join(' and ')}`);
+    // An errand judges the reports about its own keys.
+    if (keys.every((key) => key.startsWith(ERRAND_KEYS))) return;
     const since = now - (world.troubledUntil > now - STALE_AFTER_FAULTS_MS ? STALE_AFTER_FAULTS_MS : STALE_MS);
     const waits = calls.filter(
       (call) => Math.min(call.startedAt, call.settledAt) > since && call.keys.some((key) => keys.includes(key)),

@@ -1,4 +1,5 @@
 import type { LockOnceEvent } from '../../../../libs/redis-lock/src/index.js';
+import { ERRAND_KEYS } from '../../errands/errand.js';
 import { marker } from '../../markers.js';
 import type { Call } from '../../workload/call.js';
 import { codeOf } from '../../workload/caller.js';
@@ -153,7 +154,7 @@ export function results(world: World): Rule {
   world.on(FORGETS, (forgetting) => forgettings.push(forgetting));
   world.on(SCOPE_SETTLED, (scope) => runs.filter(({ scopes }) => scopes.includes(scope)).forEach(conclude));
   world.listen<LockOnceEvent>('once', ({ key, outcome }) => {
-    if (outcome !== 'unconfirmed') return;
+    if (outcome !== 'unconfirmed' || key.startsWith(ERRAND_KEYS)) return;
     const process = world.running!;
     world.history.tell(process.name, `has no confirmation of the result of ${key}`);
     world.reach(UNCONFIRMED);

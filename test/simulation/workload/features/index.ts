@@ -1,5 +1,6 @@
 import { crowds, races, steadyCallers } from './crowds.js';
 import { deadlocks } from './deadlocks.js';
+import { errands, idempotentRequests } from './errands.js';
 import type { Feature } from './feature.js';
 import { leaders } from './leaders.js';
 import { loans } from './loans.js';
@@ -17,8 +18,9 @@ const OPTIONS = [severalKeys, once, handles, fallbacks, minHold, maxHold, nestin
 const ACTIONS = [scopes, jobChains, tokens, loans, leaders, deadlocks, forgetting];
 const LOADS = [crowds, races, steadyCallers, maxWaiters];
 const JOBS = [schedules, rates, partitions];
+const ERRANDS = [errands, idempotentRequests];
 
-export const FEATURES: readonly Feature[] = [...OPTIONS, ...ACTIONS, ...LOADS, ...JOBS];
+export const FEATURES: readonly Feature[] = [...OPTIONS, ...ACTIONS, ...LOADS, ...JOBS, ...ERRANDS];
 
 /** Features that have much to do with each other. */
 export const CLOSE_COMPANY: readonly (readonly Feature[])[] = [
