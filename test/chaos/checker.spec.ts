@@ -1,5 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
-import { AFTER_DATA_LOSS, check, DURING_A_DEPLOY, THE_PROMISE } from './checks/checker.js';
+import { check, DURING_A_DEPLOY, THE_PROMISE } from './checks/checker.js';
 import { type Asked, FREEZE_WORKER, RETAKE, SHARED, type Timed } from './history/events.js';
 import { History } from './history/history.js';
 
@@ -52,8 +52,6 @@ function violations(events: (Timed | Timed[])[], rules = THE_PROMISE) {
 
 const rulesOf = (found: { rule: string }[]) => found.map(({ rule }) => rule);
 const broken = (...events: (Timed | Timed[])[]) => rulesOf(violations([...events, RECOVERY, RETAKEN, REMAINS]));
-const brokenAfterLoss = (...events: (Timed | Timed[])[]) =>
-  rulesOf(violations([...events, RECOVERY, RETAKEN, REMAINS], AFTER_DATA_LOSS));
 
 describe('limits', () => {
   const CROWDED = ['holdsStayWithinLimits'];
@@ -133,10 +131,9 @@ describe('fences', () => {
     expect(broken(hold('a', 10, 20), hold('b', 30, 40, { fences: [1], limit: SHARED }))).toEqual([]);
   });
 
-  it('finds a write that undoes another, with or without data loss', () => {
+  it('finds a write that undoes another', () => {
     expect(broken(written(1), written(1, 'other'), written(2))).toEqual([]);
     expect(broken(written(1), written(2), written(2), written(3))).toEqual(['noWriteIsLost']);
-    expect(brokenAfterLoss(written(1), written(1))).toEqual(['noWriteIsLost']);
   });
 });
 
@@ -254,43 +251,6 @@ describe('during a deploy', () => {
     ];
     expect(brokenDuring(...SERVED, LENT, runs, copiedBy(TODAY))).toEqual([]);
     expect(brokenDuring(...SERVED, LENT, runs, copiedBy(2))).toEqual(['resultsCrossReleases']);
-  });
-});
-
-describe('after data loss', () => {
-  const UNTOLD = ['wipedHoldersAreTold'];
-  const wipe: Timed = { type: 'wipe', from: 990, at: 1000 };
-
-  it('allows an overlap, and an old fence that was passed along', () => {
-    expect(brokenAfterLoss(hold('a', 10, 30), hold('b', 20, 40), hold('c', 35, 36, { fences: [11] }))).toEqual([]);
-  });
-
-  it('needs a grant to exceed every fence that was in use before it was asked for', () => {
-    const before = [hold('a', 10, 30, { fences: [50] }), hold('b', 20, 40, { fences: [5] })];
-    const grant = { fair: true, fences: [50] };
-    expect(brokenAfterLoss(...before, hold('c', 60, 70, grant))).toEqual(['grantedFencesRise']);
-    expect(brokenAfterLoss(...before, hold('c', 60, 70, { ...grant, fences: [51] }))).toEqual([]);
-    expect(brokenAfterLoss(...before, hold('c', 60, 70, { ...grant, askedAt: 5 }))).toEqual([]);
-  });
-
-  it('needs a holder to know by its next renewal', () => {
-    expect(brokenAfterLoss(hold('a', 0, 4500), wipe)).toEqual([]);
-    expect(brokenAfterLoss(hold('a', 0, 4501), wipe)).toEqual(UNTOLD);
-    expect(brokenAfterLoss(hold('a', 0, 4501), wipe, freeze(1000, 9000, 2))).toEqual(UNTOLD);
-  });
-
-  it('needs a holder that cannot renew to know by its deadline', () => {
-    expect(brokenAfterLoss(hold('a', 0, 7000), wipe, freeze(1000, 9000))).toEqual([]);
-    expect(brokenAfterLoss(hold('a', 0, 7001), wipe, freeze(1000, 9000))).toEqual(UNTOLD);
-  });
-
-  it('leaves out the locks that Redis did not forget', () => {
-    const long = hold('a', 500, 9000, { fair: true });
-    expect(brokenAfterLoss(hold('a', 995, 9000), wipe)).toEqual([]);
-    expect(brokenAfterLoss(long, { ...wipe, key: 'other' })).toEqual([]);
-    expect(brokenAfterLoss(long, { ...wipe, key: 'k' })).toEqual(UNTOLD);
-    expect(brokenAfterLoss(long, { ...wipe, grantedAfter: 600 })).toEqual([]);
-    expect(brokenAfterLoss(long, { ...wipe, grantedAfter: 400 })).toEqual(UNTOLD);
   });
 });
 

@@ -112,7 +112,7 @@ class Run {
       const seconds = Math.round((now() - start) / 1000);
       this.options.onProgress?.({ seconds, faults: schedule.injected, writes: this.storage.writes });
     }, PROGRESS_EVERY);
-    const lanes = this.scenario.lanes(this.topology, this.workers, this.journal);
+    const lanes = this.scenario.lanes(this.topology, this.workers);
     await Promise.all([
       ...lanes.map((lane, index) => schedule.run(lane, this.random.fork(index))),
       sleep(this.options.seconds * 1000, undefined, { signal }).then(() => this.faultsOver.abort()),

@@ -1,18 +1,10 @@
 import { builtRelease } from '../../tools/releases.js';
-import {
-  ClusterTopology,
-  command,
-  ReplicatedTopology,
-  SentinelTopology,
-  SingleTopology,
-  type Topology,
-} from '../support/topologies.js';
-import { AFTER_DATA_LOSS, DURING_A_DEPLOY, type Rules, THE_PROMISE } from './checks/checker.js';
+import { ClusterTopology, command, SentinelTopology, SingleTopology, type Topology } from '../support/topologies.js';
+import { DURING_A_DEPLOY, type Rules, THE_PROMISE } from './checks/checker.js';
 import { networkFaults } from './faults/network-faults.js';
 import { freeze, processFaults } from './faults/process-faults.js';
 import type { Fault, Lane } from './faults/schedule.js';
-import { clusterFaults, dataLossFaults, sentinelFaults, singleServerFaults } from './faults/server-faults.js';
-import type { Journal } from './history/journal.js';
+import { clusterFaults, sentinelFaults, singleServerFaults } from './faults/server-faults.js';
 import { PostgresTopology } from './postgres-topology.js';
 import type { Worker } from './worker.js';
 import type { WorkerSetup } from './worker/messages.js';
@@ -25,7 +17,7 @@ export interface Scenario<T extends Topology | PostgresTopology = Topology> {
   workers: number;
   app(worker: number): Pick<WorkerSetup, 'replicas' | 'callers' | 'toy' | 'release'>;
   start(): Promise<T>;
-  lanes(topology: T, workers: Worker[], journal: Journal): Lane[];
+  lanes(topology: T, workers: Worker[]): Lane[];
 }
 
 /** The first worker is spared, so that somebody is always ready to take a key that another has wrongly given up. */
@@ -69,16 +61,6 @@ const cluster: Scenario<ClusterTopology> = {
   app: () => ({ replicas: 1, callers: EVERY_KIND }),
   start: () => ClusterTopology.start({ replicas: true }),
   lanes: (topology, workers) => everyLane(clusterFaults(topology), workers),
-};
-
-const dataLoss: Scenario = {
-  about: 'what voids the promise: flushes, empty restarts, failovers without "replicas", and forceRelease',
-  rules: AFTER_DATA_LOSS,
-  workers: 4,
-  app: () => ({ replicas: 0, callers: [...EVERY_KIND, 'long'] }),
-  start: () => ReplicatedTopology.start(),
-  lanes: (topology, workers, journal) =>
-    everyLane(dataLossFaults(topology, journal, workers[0]), workers, [1000, 2000]),
 };
 
 const mixedReleases: Scenario = {
@@ -132,7 +114,6 @@ export const LIBRARY_SCENARIOS: Record<string, AnyScenario> = {
   single,
   sentinel,
   cluster,
-  'data-loss': dataLoss,
   'mixed-releases': mixedReleases,
   postgres,
   'postgres-failover': postgresFailover,

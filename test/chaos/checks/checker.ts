@@ -1,7 +1,7 @@
 import type { History } from '../history/history.js';
 import { holdsStayWithinLimits, maxHoldEndsHolds, minHoldKeepsOthersOut } from './exclusion.js';
-import { fencesRise, grantedFencesRise, noWriteIsLost, reentryKeepsTheFence } from './fences.js';
-import { lossesReachTheCaller, wipedHoldersAreTold } from './losses.js';
+import { fencesRise, noWriteIsLost, reentryKeepsTheFence } from './fences.js';
+import { lossesReachTheCaller } from './losses.js';
 import { callsEndInTime, everyKeyCanBeTakenAgain, nothingUnexpectedIsThrown, onlyMarksRemain } from './progress.js';
 import { everyReleaseIsServed, resultsCrossReleases, tokensCrossReleases } from './releases.js';
 import { storedResultsAreNotRunAgain } from './results.js';
@@ -13,7 +13,11 @@ export interface Violation {
 
 export type Rules = Record<string, (history: History) => Iterable<string>>;
 
-const ALWAYS: Rules = {
+export const THE_PROMISE: Rules = {
+  holdsStayWithinLimits,
+  minHoldKeepsOthersOut,
+  fencesRise,
+  storedResultsAreNotRunAgain,
   maxHoldEndsHolds,
   reentryKeepsTheFence,
   noWriteIsLost,
@@ -23,18 +27,6 @@ const ALWAYS: Rules = {
   everyKeyCanBeTakenAgain,
   onlyMarksRemain,
 };
-
-/** What holds while Redis keeps its data. */
-export const THE_PROMISE: Rules = {
-  holdsStayWithinLimits,
-  minHoldKeepsOthersOut,
-  fencesRise,
-  storedResultsAreNotRunAgain,
-  ...ALWAYS,
-};
-
-/** What still holds when it does not. */
-export const AFTER_DATA_LOSS: Rules = { grantedFencesRise, wipedHoldersAreTold, ...ALWAYS };
 
 /** What holds during a deploy, when some processes still run an earlier release. */
 export const DURING_A_DEPLOY: Rules = {

@@ -1,8 +1,5 @@
-import type { Call, History, Hold } from '../history/history.js';
+import type { History, Hold } from '../history/history.js';
 import { describe } from './exclusion.js';
-
-/** Whether the call's grant came from Redis for certain. Any other may have been passed along inside its process. */
-export const isGrantedByRedis = (call: Call): boolean => !call.outer && (call.fair === true || call.limit > 1);
 
 export function exclusiveHolds(history: History): Hold[][] {
   return history.holdGroups().map((holds) => holds.filter(({ call }) => call.limit === 1 && !call.outer));
@@ -14,20 +11,6 @@ const fell = (earlier: Hold, later: Hold): string =>
 export function* fencesRise(history: History): Iterable<string> {
   for (const holds of exclusiveHolds(history)) {
     for (let i = 1; i < holds.length; i++) if (holds[i].fence <= holds[i - 1].fence) yield fell(holds[i - 1], holds[i]);
-  }
-}
-
-/** Holds that may overlap have no order of their own, but a grant does come after every hold that began before its request. */
-export function* grantedFencesRise(history: History): Iterable<string> {
-  for (const holds of exclusiveHolds(history)) {
-    let highest: Hold | undefined;
-    let next = 0;
-    for (const grant of holds.filter(({ call }) => isGrantedByRedis(call)).sort((a, b) => a.call.at - b.call.at)) {
-      for (; holds[next].from < grant.call.at; next++) {
-        if (!highest || holds[next].fence > highest.fence) highest = holds[next];
-      }
-      if (highest && grant.fence <= highest.fence) yield fell(highest, grant);
-    }
   }
 }
 

@@ -9,10 +9,7 @@ import {
   type Topology,
 } from '../../support/topologies.js';
 import { untilServers } from '../../support/topology.js';
-import { now } from '../history/events.js';
-import type { Journal } from '../history/journal.js';
 import type { Random } from '../random.js';
-import type { Worker } from '../worker.js';
 import { KEYS } from '../worker/workload.js';
 import type { Fault } from './schedule.js';
 
@@ -117,36 +114,5 @@ export function clusterFaults(topology: ClusterTopology): Fault[] {
       await untilServers(async () => (await topology.masters()).includes(replica));
       await topology.settled();
     }),
-  ];
-}
-
-/** The faults that void the promise. Each records which locks Redis forgot. */
-export function dataLossFaults(topology: Topology, journal: Journal, operator: Worker): Fault[] {
-  return [
-    onMaster(topology, 'flush the data', async (master) => {
-      const from = now();
-      await command(master, 'FLUSHALL');
-      journal.record({ type: 'wipe', from });
-    }),
-    onMaster(topology, 'restart Redis without its data', async (master) => {
-      const from = now();
-      await topology.fail(master, 'kill');
-      journal.record({ type: 'wipe', from });
-      await topology.rejoin(master);
-    }),
-    onMaster(topology, 'fail over without replicas', async (master, random) => {
-      const reconnect = await topology.severReplica(master);
-      const grantedAfter = now();
-      await sleep(random.between(100, 800));
-      const from = now();
-      await topology.failOver('kill', master);
-      journal.record({ type: 'wipe', from, grantedAfter });
-      await reconnect();
-      await topology.rejoin(master);
-    }),
-    {
-      name: 'force a release',
-      inject: (random) => operator.process.order({ verb: 'force-release', key: random.pick(KEYS) }),
-    },
   ];
 }

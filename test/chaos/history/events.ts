@@ -80,14 +80,6 @@ export interface Fault {
 
 export const FREEZE_WORKER = 'freeze a worker';
 
-/** Redis forgot the locks that were held at `from`: all, or those on `key`, or those granted after `grantedAfter`. */
-export interface Wipe {
-  type: 'wipe';
-  from: number;
-  key?: string;
-  grantedAfter?: number;
-}
-
 export interface Exit {
   type: 'exit';
   process: string;
@@ -110,6 +102,6 @@ export interface Remains {
   keys: string[];
 }
 
-export type Event = Asked | CallEvent | Written | Copied | Lent | Refused | Fault | Wipe | Exit | Recovery | Remains;
+export type Event = Asked | CallEvent | Written | Copied | Lent | Refused | Fault | Exit | Recovery | Remains;
 
 export type Timed<E extends Event = Event> = E & { at: number };

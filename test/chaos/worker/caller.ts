@@ -25,7 +25,6 @@ export interface Locks {
   extend(token: string, ttl: number): Promise<boolean>;
   resume(token: string, options: { lease: number }): Promise<LockHandle>;
   currentLock(key: string): HeldLock;
-  forceRelease(key: string): Promise<boolean>;
   close(): Promise<void>;
 }
 

@@ -5,7 +5,7 @@ import { type DynamicModule, Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import type { RedisOptions } from 'ioredis';
 import { type Address, toConnection } from '../../support/topology.js';
-import { now, RETAKE } from '../history/events.js';
+import { RETAKE } from '../history/events.js';
 import { Journal } from '../history/journal.js';
 import { Random } from '../random.js';
 import { Caller, type Locks } from './caller.js';
@@ -23,7 +23,7 @@ const setup = JSON.parse(process.argv[2]) as WorkerSetup;
 process.on('uncaughtExceptionMonitor', (error) => {
   if (/reading 'front'.*\n.*LocalQueues\.heirOf/.test(error.stack ?? '')) process.exit(KNOWN_CRASH);
 });
-const { currentLock, LockError, LockService, LockUnavailableError, RedisLockModule } = await loadLibrary(setup.release);
+const { currentLock, LockError, LockService, RedisLockModule } = await loadLibrary(setup.release);
 
 async function lockModule({ address, replicas }: WorkerSetup): Promise<DynamicModule> {
   if (typeof address !== 'string') return RedisLockModule.forRoot({ connection: toConnection(address), replicas });
@@ -40,7 +40,6 @@ async function bootApp(): Promise<Locks> {
     acquire: (key, options) => service.acquire(key, options),
     extend: (token, ttl) => service.extend(token, ttl),
     resume: (token, options) => service.resume(token, options),
-    forceRelease: (key) => service.forceRelease(key),
     currentLock,
     close: () => app.close(),
   };
@@ -60,24 +59,11 @@ async function keepCalling(kind: string, random: Random): Promise<void> {
   }
 }
 
-async function forceRelease(key: string): Promise<void> {
-  const from = now();
-  try {
-    await locks.forceRelease(key);
-    journal.record({ type: 'wipe', from, key });
-  } catch (error) {
-    // It may or may not have happened, so no holder is expected to notice.
-    if (!(error instanceof LockUnavailableError)) throw error;
-  }
-}
-
 async function obey(order: Order): Promise<void> {
   switch (order.verb) {
     case 'start':
       callers = setup.callers.map((kind, index) => keepCalling(kind, new Random(setup.seed).fork(index)));
       return;
-    case 'force-release':
-      return forceRelease(order.key);
     case 'retake':
       caller.stopping = true;
       await Promise.all(callers);

@@ -24,7 +24,6 @@ export interface WorkerSetup {
 
 export type Order =
   | { verb: 'start' }
-  | { verb: 'force-release'; key: string }
   /** Lets the callers finish, and then takes each key once. */
   | { verb: 'retake'; keys: string[] }
   /** Closes the app, whatever its callers are doing. The process must then end by itself. */

@@ -23,7 +23,6 @@ export class ToyLock implements Locks {
   readonly extend = unsupported;
   readonly resume = unsupported;
   readonly currentLock = unsupported;
-  readonly forceRelease = unsupported;
   private readonly redis: Redis;
 
   constructor(

@@ -4,7 +4,7 @@ import type { Random } from '../random.js';
 import type { Job, Options } from './caller.js';
 
 const ACCOUNTS = ['account:1', 'account:2', 'account:3', 'account:4', 'account:5', 'account:6'];
-export const KEYS: string[] = [...ACCOUNTS, 'hot', 'catalog', 'pool', 'cron', 'archive'];
+export const KEYS: string[] = [...ACCOUNTS, 'hot', 'catalog', 'pool', 'cron'];
 
 /** Faults last from far less than these leases to more than most. The longest exceeds a pushed grant's first term. */
 const LEASES = [300, 300, 800, 800, 2500];
@@ -74,8 +74,6 @@ const ADDED: Kinds = {
 
 /** Kinds that only some scenarios ask for. */
 const SPECIAL: Kinds = {
-  // Its next renewal comes seconds before its deadline, so the checker can tell which of the two told it of a loss.
-  long: (random) => [{ ...plan(random, ['archive'], { mode: 'shared', lease: 6000 }), duration: 8000 }],
   // All that the toy lock can do. Holders are nearly always at work, so most freezes catch one.
   toy: (random) => [
     { ...plan(random, [random.pick(ACCOUNTS.slice(0, 3))], { wait: 1000, lease: 300 }), duration: 200 },
