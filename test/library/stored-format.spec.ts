@@ -135,10 +135,10 @@ describe('the stored format', () => {
 // Redis cuts a fraction off on the way out, and Dragonfly returns it as text. So this looks before either can.
 it('has no fraction in what the script says of a holder', async () => {
   const { admin } = await boot();
-  const asText = `return tostring((function() ${SCRIPT} end)()[1][2][3])`;
+  const asText = `return tostring((function() ${SCRIPT} end)()[2][3])`;
   for (const grantedAt of [Date.now() * 1000 - 5001, Date.now() * 1000 - 5502]) {
     await admin.set(LOCK, `elsewhere:1/nonce#1 H 1 1 ${grantedAt}`, 'PX', 60_000);
-    expect(await admin.eval(asText, 4, DUE, MARK, LOCK, QUEUE, 'me#', 'wake:', 0, 0, 'inspect')).toMatch(/^\d+$/);
+    expect(await admin.eval(asText, 4, DUE, MARK, LOCK, QUEUE, '0 wake:', 'me#0', 'inspect')).toMatch(/^\d+$/);
   }
 });
 

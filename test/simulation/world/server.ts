@@ -25,7 +25,7 @@ function describeBatch(words: string[], reply: unknown): string {
     /"([A-Z]{3,}) [^"]*"/g,
     '$1',
   );
-  return `[${keys.join(' ')}] ${words.slice(5 + names.length).join(' | ')} -> ${answer}`;
+  return `[${keys.join(' ')}] ${words.slice(3 + names.length).join(' | ')} -> ${answer}`;
 }
 
 /** Redis as the processes meet it: the real server, and round it a replica, pauses and subscriptions. */

@@ -4,7 +4,7 @@ import { Backlog } from './backlog.js';
 import type { Command, ServersSettings } from './command.js';
 import { failureOf, NOT_SENT } from './failures.js';
 import { ReplicaWait } from './replica-wait.js';
-import { BATCH_SIZE, batchesOf, ScriptCalls } from './script-call.js';
+import { BATCH_SIZE, batchesOf, repliesTo, ScriptCalls } from './script-call.js';
 import type { Link } from './transport.js';
 
 /** How many commands may be unanswered before asks wait in the backlog, where a renewal can still overtake them. */
@@ -148,9 +148,9 @@ export class Batcher {
     this.unanswered += batch.length;
     this.link.send(
       this.calls.wordsFor(batch, spansBuckets, sentAt),
-      (replies) => {
+      (reply) => {
         this.listener.served(batch[0].bucket);
-        this.settle(batch, replies as unknown[], sentAt);
+        this.settle(batch, repliesTo(batch, reply), sentAt);
       },
       (error) => {
         if (error.message.startsWith('NOSCRIPT')) {

@@ -5,7 +5,7 @@ export interface Command {
   readonly bucket: number;
   /** Appended to KEYS. All are in `bucket`. */
   readonly keys: readonly string[];
-  /** Appended to ARGV. */
+  /** Appended to ARGV, after the claim's id. */
   readonly args: readonly string[];
   /** The number of its claim, or 0. The commands of one claim run in the order of sending, or fail. */
   readonly claim: number;

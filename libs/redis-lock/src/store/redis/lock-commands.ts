@@ -49,7 +49,7 @@ export class LockCommands {
     const bucket = bucketOf(key);
     const { due, mark } = layout.buckets[bucket];
     const keys = [due, mark, layout.nameOf('lock', key, bucket), layout.nameOf('queue', key, bucket)];
-    const args = [String(claim), text];
+    const args = [text];
     if (delivery.keys) keys.push(...delivery.keys);
     if (delivery.args) args.push(...delivery.args);
     const reply = (outcome: unknown, sentAt: number): void => {

@@ -155,7 +155,7 @@ export class Places {
       if (!(outcome instanceof StoreFailure)) this.wakeWhatIsDue(bucket, outcome as [number, ...string[]], sentAt);
     };
     const keys = [this.layout.buckets[number].due];
-    const args = ['0', `beat ${bucket.heardUntil}`];
+    const args = [`beat ${bucket.heardUntil}`];
     this.servers.send({ bucket: number, keys, args, claim: 0, purpose: 'keep', replicated: false, reply });
   }
 

@@ -47,13 +47,18 @@ function byBucket(commands: readonly Command[]): Iterable<Command[]> {
   return buckets.values();
 }
 
+/** The reply of each command of a batch, given the script's. */
+export function repliesTo(batch: readonly Command[], reply: unknown): unknown[] {
+  return batch.length === 1 ? [reply] : (reply as unknown[]);
+}
+
 /** Writes the script calls for one server, and remembers whether that server has the script. */
 export class ScriptCalls {
   private verb: 'eval' | 'evalsha' = 'eval';
-  private readonly sender: string;
+  private readonly idPrefix: string;
 
   constructor(private readonly settings: ServersSettings) {
-    this.sender = `${settings.processId}#`;
+    this.idPrefix = `${settings.processId}#`;
   }
 
   /** The server may not have the script, so the next call brings its whole text. */
@@ -71,8 +76,12 @@ export class ScriptCalls {
     // deletes one and comes back to it. A key that never exists keeps the script out until the slot has moved.
     if (!spansBuckets) words.push(absentKeyOf(layout, batch[0].bucket));
     words[2] = String(words.length - 3);
-    words.push(this.sender, layout.channelPrefix, String(Math.floor(sentAt)));
-    for (const { args } of batch) for (const arg of args) words.push(arg);
+    // Each word costs Redis about 2,000 instructions, so the two things that a free lock does not need share one.
+    words.push(`${Math.floor(sentAt)} ${layout.channelPrefix}`);
+    for (const { claim, args } of batch) {
+      words.push(this.idPrefix + claim);
+      for (const arg of args) words.push(arg);
+    }
     return words;
   }
 }

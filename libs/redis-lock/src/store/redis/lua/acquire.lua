@@ -40,7 +40,7 @@ end
 -- Writes the waiter's record, and gives it a place unless its `score` in the queue says that it has one.
 local function enqueue(id, score, limit, lease, formerPlace, keepFor, rest)
   lastsUntil = math.max(lastsUntil, now + keepFor)
-  call('HSET', lock, id, 'W ' .. limit .. ' ' .. lease .. ' ' .. whole(now + keepFor) .. ' ' .. ARGV[3] .. rest)
+  call('HSET', lock, id, 'W ' .. limit .. ' ' .. lease .. ' ' .. whole(now + keepFor) .. ' ' .. ownStamp .. rest)
   local place = score - FIRST_PLACE
   if place < 0 then
     place = nextPlace()

@@ -1,12 +1,12 @@
 -- The script, which runs a batch of commands. Start reading here, and go on with records.lua.
 --
 -- KEYS     for each command, as many as it needs of: due, mark, lock, queue (see records.lua), and one of its own
--- ARGV[1]  what the ids of the sender's claims start with
--- ARGV[2]  the prefix of the channels
--- ARGV[3]  the sender's own clock as it sent the batch, in ms
--- ARGV[4+] for each command: the claim's number or 0, "<verb> <text>", and any argument of its own
+-- ARGV[1]  "<the sender's own clock as it sent the batch, in ms> <the prefix of the channels>"
+-- ARGV[2+] for each command: the id of its claim, "<verb> <text>", and any argument of its own. A command that is for no
+--          claim has the sender's id with the number 0.
 --
--- Returns one reply for each command, as the command's file describes. A command that fails replies with the error's
+-- Returns a list with the reply of each command, as the command's file describes. For a batch of one it returns just that
+-- reply, since a list would add a tenth to the cost of a free lock. A command that fails replies with the error's
 -- text. One that has messages for the sender's own process replies { 'told', its reply, messages... }.
 --
 -- Every command keeps to these rules:
@@ -24,10 +24,10 @@
 -- Stage 1: the fast paths, for the commonest cases.
 -- uses context
 -- uses fast-free
-if #replies * LOCK_ARGUMENTS + BATCH_ARGUMENTS == #ARGV then return replies end
+if #replies * LOCK_ARGUMENTS + BATCH_ARGUMENTS == #ARGV then return #replies > 1 and replies or replies[1] end
 -- uses now
 -- uses fast-queued
-if #replies * LOCK_ARGUMENTS + BATCH_ARGUMENTS == #ARGV then return replies end
+if #replies * LOCK_ARGUMENTS + BATCH_ARGUMENTS == #ARGV then return #replies > 1 and replies or replies[1] end
 
 -- Stage 2: every case of the commands that plain locks need.
 -- uses acquire
@@ -50,7 +50,7 @@ while argumentAt < #ARGV do
   due, mark, lock, queue = unpack(KEYS, keyAt + 1, keyAt + LOCK_KEYS)
   wrappedReply, hasHeartbeat = nil, false
   -- One command's failure must not fail the rest: a full Redis refuses acquires, and still renews and releases.
-  local ok, reply = pcall(run, sender .. ARGV[argumentAt + 1], text, keyAt, argumentAt)
+  local ok, reply = pcall(run, ARGV[argumentAt + 1], text, keyAt, argumentAt)
   if not ok then
     reply = type(reply) == 'table' and reply.err or tostring(reply)
   elseif wrappedReply then
@@ -60,4 +60,4 @@ while argumentAt < #ARGV do
   replies[#replies + 1] = reply
   keyAt, argumentAt = keyAt + keyCount, argumentAt + argumentCount
 end
-return replies
+return #replies > 1 and replies or replies[1]

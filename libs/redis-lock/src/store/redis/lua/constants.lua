@@ -28,7 +28,7 @@ local END_OF_SILENCE = '^'
 -- ---- What the script and the TypeScript beside it agree on.
 
 -- ARGV starts with this many arguments about the batch. The commands' own follow.
-local BATCH_ARGUMENTS = 3
+local BATCH_ARGUMENTS = 1
 -- A command about one lock has these, unless its file says otherwise.
 local LOCK_KEYS = 4
 local LOCK_ARGUMENTS = 2

@@ -27,6 +27,6 @@ local function notify(id, verb, details)
     return true
   end
   -- A server may deny the channel. That error must not end the command halfway, so it counts as nobody hearing.
-  local hearers = redis.pcall('PUBLISH', ARGV[2] .. process, message)
+  local hearers = tryCall('PUBLISH', channelPrefix .. process, message)
   return type(hearers) == 'number' and hearers > 0
 end

@@ -1,6 +1,7 @@
--- The time in ms and the sender's process, which every command needs that gets past fast-free.lua.
+-- The time in ms and what is known of the sender, which every command needs that gets past fast-free.lua.
 
 if not micros then micros, microsText = readClock() end
 local now = math.floor(micros / 1000)
--- The sender's ids start with its process and a "#".
-local ownProcess = string.sub(sender, 1, -2)
+local ownStamp, channelPrefix = string.match(ARGV[1], '^(%S+) (.*)')
+-- All the ids of a batch start with the sender's process and a "#".
+local ownProcess = string.match(ARGV[2], '^(.*)#')

@@ -6,7 +6,7 @@
 -- Raises the mark to a fence that a holder has passed along, in case the clock is set back before the next grant.
 local function reportFence(fence)
   -- The error to expect is that of a full Redis, when the release had nothing to remove. The release must still succeed.
-  if fence ~= '0' and tonumber(fence) > tonumber(call('GET', mark) or 0) then redis.pcall('SET', mark, fence) end
+  if fence ~= '0' and tonumber(fence) > tonumber(call('GET', mark) or 0) then tryCall('SET', mark, fence) end
 end
 
 -- A hold that is kept for minHold changes its id, so that no repeated or late command of its claim can touch it.
