@@ -103,7 +103,8 @@ export class Locker implements Core {
   activity(): Activity {
     const now = this.env.now();
     const waiting = this.shutdown.waitingCalls.filter(({ reporter }) => reporter === this.reporter);
-    const held = [...this.app.claims.live.values()]
+    const held = this.app.claims.live
+      .values()
       .flatMap(({ state, holder }) => (state.tag === 'held' && holder ? (holder as Tenure) : []))
       .filter(({ taker }) => taker.reporter === this.reporter);
     return {
@@ -122,13 +123,13 @@ export class Locker implements Core {
     const { app, shutdown } = this;
     const call = new Call(app, request.keys[0], request.settings, reporter, shutdown.generation, isHandle);
     let acquisition: Acquisition | undefined = new Acquisition(call, request);
-    const place = shutdown.startWatching(acquisition);
+    shutdown.startWatching(acquisition);
     let sleep = acquisition.advance(acquisition.now);
     while (sleep) {
       await sleep;
       sleep = acquisition.advance(app.env.now());
     }
-    shutdown.stopWatching(place);
+    shutdown.stopWatching(acquisition);
     if (acquisition.ending) return this.endWithoutWork(acquisition, request);
 
     const lock = call.start(acquisition.now);

@@ -6,7 +6,7 @@ import { callChain } from './calls/call-chain.js';
 import type { Call } from './calls/call.js';
 import type { Generation } from './drain.js';
 import type { Tenure } from './holds/tenure.js';
-import { LinkedList, type ListNode } from './linked-list.js';
+import { LinkedList } from './linked-list.js';
 import { CLOSING } from './refusals.js';
 
 /** How an app's locks end. Calls are served until the last step, and only what outlasts `drainTimeout` is aborted. */
@@ -41,14 +41,14 @@ export class Shutdown {
   }
 
   /** Lets shutdown limit or end the call's wait, until `stopWatching`. */
-  startWatching(acquisition: Acquisition): ListNode<Acquisition> {
+  startWatching(acquisition: Acquisition): void {
     if (this.phase === 'closing') acquisition.limitEndlessWait(this.endlessWaitsEndAt);
     if (this.phase === 'closed') acquisition.end(CLOSING);
-    return this.waiting.insert(acquisition);
+    acquisition.node = this.waiting.insert(acquisition);
   }
 
-  stopWatching(place: ListNode<Acquisition>): void {
-    this.waiting.remove(place);
+  stopWatching({ node }: Acquisition): void {
+    this.waiting.remove(node!);
   }
 
   /** Locks are served as before, but no wait lasts for ever any more. */

@@ -54,7 +54,7 @@ export function singleKey(value: unknown): string {
 /** One key or several, checked, in the order written and without duplicates. */
 export function keyList(value: unknown): string[] {
   if (!Array.isArray(value)) return [checkedKey(value)];
-  const keys = [...new Set(Array.from(value, checkedKey))];
+  const keys = [...new Set([...value].map(checkedKey))];
   if (keys.length === 0) throw new LockKeyError('The list of lock keys is empty.');
   if (keys.length > MAX_KEYS) throw new LockKeyError(`One call can take ${MAX_KEYS} lock keys, not ${keys.length}.`);
   return keys;

@@ -4,6 +4,7 @@ import { RELEASE_PATIENCE_MS } from '../../time/timing.js';
 import type { Call } from '../calls/call.js';
 import type { Tenure } from '../holds/tenure.js';
 import { type Ending, type LockRequest, PROCEED, type Step, type Verdict, type WaitingCall } from '../interface.js';
+import type { ListNode } from '../linked-list.js';
 import { LEASE_TOO_SHORT, noAnswerFrom } from '../refusals.js';
 import { Alarm, type AlarmListener } from '../scheduler.js';
 import { unwatchSignal, watchSignal } from './cancellation.js';
@@ -33,6 +34,8 @@ export class Acquisition implements WaitingCall, Sleeper, AlarmListener {
   /** The time of the last `advance`. */
   now: number;
   readonly taking: KeyTaking;
+  /** Its place among the waits that shutdown watches. */
+  node: ListNode<Acquisition> | undefined = undefined;
   private phase: 'before-wait' | 'taking' | 'before-work' | 'starting-over' | 'ready' | 'ended' = 'before-wait';
   private readonly steps: readonly Step[];
   private readonly signal: AbortSignal | undefined;

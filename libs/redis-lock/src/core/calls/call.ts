@@ -174,6 +174,6 @@ function finishAfter(scopes: readonly KeepingScope[], listener: FinishListener):
 /** Follows the end of these holds' turns. Returns a promise, which never rejects, if there are releases to wait for. */
 export function releaseEnded(holds: readonly Hold[], now: number): Promise<unknown> | undefined {
   if (holds.length === 1) return holds[0].tenure.afterTurn(now);
-  const releases = holds.flatMap(({ tenure }) => tenure.afterTurn(now) ?? []);
+  const releases = holds.map(({ tenure }) => tenure.afterTurn(now)).filter((release) => release !== undefined);
   return releases.length > 0 ? Promise.all(releases) : undefined;
 }

@@ -4,6 +4,7 @@ import type { Grant, ReleaseOrder, Request } from '../../store/protocol.js';
 import type { Environment } from '../../time/environment.js';
 import { backoff } from '../../time/retry.js';
 import { STRAY_RELEASE_PAUSE_MS, STRAY_REQUEST_MS } from '../../time/timing.js';
+import type { ChurningMap } from '../churning-map.js';
 import type { Failure, Refusal, ReleaseOutcome } from '../interface.js';
 import type { ListNode } from '../linked-list.js';
 import { LEASE_TOO_SHORT, noAnswerFrom } from '../refusals.js';
@@ -23,7 +24,7 @@ export interface ClaimHost {
   readonly scheduler: Scheduler;
   readonly store: ClaimStore;
   /** Every claim that is not done, by its id. */
-  readonly live: Map<number, Claim>;
+  readonly live: ChurningMap<number, Claim>;
 }
 
 /** The line that has made a claim. It is notified once the claim is in its new state, so it may call back at once. */

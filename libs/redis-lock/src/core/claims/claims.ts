@@ -2,6 +2,7 @@ import { UNLIMITED } from '../../settings/lock-settings.js';
 import type { ClaimStore, StoreListener } from '../../store/lock-store.js';
 import type { Terms } from '../../store/protocol.js';
 import type { Environment } from '../../time/environment.js';
+import { ChurningMap } from '../churning-map.js';
 import type { Scheduler } from '../scheduler.js';
 import type { Event } from './claim-states.js';
 import type { Claim } from './claim.js';
@@ -21,8 +22,8 @@ const areAlike = (a: Terms, b: Terms): boolean => a.limit === b.limit && a.weigh
 
 /** The claims of one app. It puts waiters into lines, and hands the store's notices to their claims. */
 export class Claims implements LineHost, StoreListener {
-  readonly live = new Map<number, Claim>();
-  private readonly keys = new Map<string, KeyInUse>();
+  readonly live = new ChurningMap<number, Claim>();
+  private readonly keys = new ChurningMap<string, KeyInUse>();
   private lastId = 0;
 
   constructor(
@@ -38,7 +39,7 @@ export class Claims implements LineHost, StoreListener {
   }
 
   isInUse(key: string): boolean {
-    return this.keys.has(key);
+    return this.keys.get(key) !== undefined;
   }
 
   /** Counts one more user of `key`, until `stopUsing`. */
@@ -71,7 +72,7 @@ export class Claims implements LineHost, StoreListener {
   }
 
   notifyAll(event: Event): void {
-    for (const claim of Array.from(this.live.values())) claim.handle(event);
+    for (const claim of this.live.values()) claim.handle(event);
   }
 
   stageOf(id: number): 'asking' | 'later' | 'ended' {
