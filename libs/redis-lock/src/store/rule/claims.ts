@@ -36,6 +36,7 @@ export function acquire(step: Step, asking: Asking): Admission | Queued | Busy {
   const { holders, waiters } = step.state;
   const waiter = waiters.find((each) => isSame(each, claimant));
   if (!waiter && holders.length + waiters.length >= step.context.mostClaims) return crowded(step);
+  if (waiters.length === 0 && hasRoom(step.state, asking.terms)) return admissionOf(enter(step, asking));
   return asking.manner === 'queue' ? enqueue(step, waiter ?? takePlace(step, asking), asking) : tryOnce(step, asking);
 }
 

@@ -8,7 +8,7 @@
 // deadlines are cut to 2 s, and only the live instance moves its own. After 2 s the other three are removed together,
 // so any number of dead waiters cost one delay.
 import { hasRoom } from './queue.js';
-import type { KeyState } from './state.js';
+import type { Holder, KeyState } from './state.js';
 import type { Step } from './step.js';
 
 /** A store sends the `heartbeat` command at least this often for each key in whose queue it stands. */
@@ -18,9 +18,12 @@ export const HEARTBEAT_MS = 600;
 const RELAXED = { lasts: 10_000, renewAfter: 3000 };
 const URGENT = { lasts: 2000, renewAfter: 400 };
 
+const isOffer = ({ kind }: Holder): boolean => kind === 'offer';
+const hasQueue = ({ waiters, holders }: KeyState): boolean => waiters.length > 0 || holders.some(isOffer);
+
 /** Whether a dead waiter could be keeping others out: it has an offer, or it blocks a queue although there is room. */
 function waitsForWaiter(state: KeyState): boolean {
-  if (state.holders.some(({ kind }) => kind === 'offer')) return true;
+  if (state.holders.some(isOffer)) return true;
   return state.waiters.length > 0 && hasRoom(state, { limit: Infinity, weight: 1 });
 }
 
@@ -28,6 +31,7 @@ function waitsForWaiter(state: KeyState): boolean {
 export function dropDeadWaiters(step: Step): void {
   const { now, sender } = step.context;
   const { waiters, aliveUntil } = step.state;
+  if (waiters.length === 0) return;
   const dead = new Set(
     Object.keys(aliveUntil).filter((instance) => aliveUntil[instance] <= now && instance !== sender),
   );
@@ -38,7 +42,7 @@ export function dropDeadWaiters(step: Step): void {
 export function updateDeadlines(step: Step, before: KeyState): void {
   const { now, sender, isOneProcess } = step.context;
   const { state } = step;
-  if (isOneProcess) return;
+  if (isOneProcess || !(hasQueue(before) || hasQueue(state))) return;
   const { lasts, renewAfter } = waitsForWaiter(state) ? URGENT : RELAXED;
   const latest = now + lasts;
   // Any command is a heartbeat of its sender, which is free of charge if the state has to be written anyway.

@@ -8,6 +8,7 @@ import {
   type Answer,
   type ClaimRef,
   GONE,
+  type Grant,
   type LockHolder,
   type LockState,
   type Release,
@@ -22,7 +23,7 @@ import type { ResultStore } from '../results.js';
 import type { TokenStore } from '../tokens.js';
 import type { Asking } from './claims.js';
 import type { Command, ReplyTo } from './rule.js';
-import type { News } from './step.js';
+import type { Admission, News } from './step.js';
 
 /** How long a command that belongs to no claim is tried again. */
 const QUERY_PATIENCE_MS = 1000;
@@ -38,6 +39,10 @@ export type Answered<C extends Command> = (reply: ReplyTo<C> | StoreFailure, sin
 
 function askingOf({ id: claim, manner, terms, waitingFor, place }: Request): Asking {
   return { claim, manner, terms, waitingFor, place };
+}
+
+function grantOf({ tag, fence, mostPasses, terms }: Admission, since: number): Grant {
+  return terms ? { tag, fence, since, mostPasses, terms } : { tag, fence, since, mostPasses };
 }
 
 /** A store that runs the rule. It turns each operation into a command, and a subclass says where the keys' states live. */
@@ -81,7 +86,7 @@ export abstract class RuleStore implements LockStore {
     const command: Command<'acquire' | 'takeOver'> = token
       ? { verb: 'takeOver', claim, lease: terms.lease, token }
       : { verb: 'acquire', ...askingOf(request) };
-    this.run(key, command, (answer, since) => reply(answer.tag === 'granted' ? { ...answer, since } : answer));
+    this.run(key, command, (answer, since) => reply(answer.tag === 'granted' ? grantOf(answer, since) : answer));
   }
 
   renew(request: Request, fence: number, reply: Reply<Renewal>): void {
@@ -122,7 +127,7 @@ export abstract class RuleStore implements LockStore {
   /** Passes on a message of the rule for one of this store's claims. */
   protected deliver(key: string, claim: number, news: News, since: number): void {
     if (news.tag === 'stored') this.resultStored(key);
-    else if (news.tag === 'granted') this.listener.notify(claim, { ...news, since });
+    else if (news.tag === 'granted') this.listener.notify(claim, grantOf(news, since));
     else this.listener.notify(claim, news.tag === 'evicted' ? news : WAKE);
   }
 

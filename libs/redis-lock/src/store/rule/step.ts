@@ -40,8 +40,16 @@ export class Step {
     readonly context: Context,
   ) {}
 
+  /** Every state is built here with the same fields in the same order, which is much faster than spreading two objects. */
   change(changes: Partial<KeyState>): void {
-    this.state = { ...this.state, ...changes };
+    const { state } = this;
+    const {
+      holders = state.holders,
+      waiters = state.waiters,
+      aliveUntil = state.aliveUntil,
+      fence = state.fence,
+    } = changes;
+    this.state = { holders, waiters, aliveUntil, fence, result: 'result' in changes ? changes.result : state.result };
   }
 
   notify({ instance, claim }: Claimant, news: News): void {
@@ -106,8 +114,8 @@ export class Step {
    * tokens that it could have used are skipped: after a holder with the token 5000, the next token is above 6000.
    */
   removeUnreported(isRemoved: (holder: Holder) => boolean): void {
+    if (!this.state.holders.some(isRemoved)) return;
     const removed = this.state.holders.filter(isRemoved);
-    if (removed.length === 0) return;
     this.change({ holders: this.state.holders.filter((each) => !isRemoved(each)) });
     for (const { fence } of removed) this.skipFences(fence + MAX_PASSES);
   }
