@@ -13,34 +13,39 @@ async function watched(options = {}) {
   const locks = await locksOn(url, options);
   await locks.health();
   const count = (text: string) => requests.filter((request) => request.includes(text)).length;
-  return { locks, requests, count };
+  /** How many statements were about rows. Only those have an id, which is 43 characters of base64. */
+  const statements = () => requests.filter((request) => /[\w-]{43}/.test(request)).length;
+  return { locks, requests, count, statements };
 }
 
 it('takes two round trips for a free key, whoever had it last, and plans its statement once for each connection', async () => {
   const prefix = newName();
-  const [{ locks, requests, count }, other] = [await watched({ prefix }), await locksOn(postgres.url, { prefix })];
+  const [{ locks, requests, count, statements }, other] = [
+    await watched({ prefix }),
+    await locksOn(postgres.url, { prefix }),
+  ];
   await other.withLock('k0', () => {});
   await until(async () => (await locks.inspect('k0')) === null);
   requests.length = 0;
   for (let index = 0; index < 40; index++) await locks.withLock(`k${index % 20}`, () => {});
   // If the clock is estimated too roughly on a busy machine, a row that was just used is read before it is written.
-  expect(count('[{"id":')).toBeGreaterThanOrEqual(80);
-  expect(count('[{"id":')).toBeLessThan(90);
-  expect(count('ON CONFLICT')).toBeLessThan(10);
+  expect(statements()).toBeGreaterThanOrEqual(80);
+  expect(statements()).toBeLessThan(90);
+  expect(count('WITH written')).toBeLessThan(10);
 });
 
 it('sends what one tick asks in one statement', async () => {
-  const { locks, requests, count } = await watched({ prefix: newName() });
+  const { locks, requests, statements } = await watched({ prefix: newName() });
   requests.length = 0;
   await Promise.all(Array.from({ length: 50 }, (_, index) => hold(locks, `k${index}`)));
-  expect(count('[{"id":')).toBe(1);
+  expect(statements()).toBe(1);
 });
 
 it('spreads a burst on one key over several statements, so that the event loop gets turns in between', async () => {
-  const { locks, requests, count } = await watched({ prefix: newName() });
+  const { locks, requests, statements } = await watched({ prefix: newName() });
   requests.length = 0;
   const handles = await Promise.all(Array.from({ length: 300 }, () => locks.acquire('k', { mode: 'shared' })));
-  expect(count('[{"id":')).toBeGreaterThanOrEqual(3);
+  expect(statements()).toBeGreaterThanOrEqual(3);
   expect((await locks.inspect('k'))!.holders).toHaveLength(300);
   await Promise.all(handles.map(({ release }) => release()));
 });

@@ -155,8 +155,7 @@ describe('with a synchronous standby', () => {
     const stalled = `FROM pg_stat_activity WHERE wait_event = 'SyncRep'`;
     const refused = rejection(locks.withLock('k', () => 'ran', { wait: 5000 }));
     await until(async () => (await sql(`SELECT pg_cancel_backend(pid) ${stalled}`)).length);
-    // It is busy if its last try meets the grant that the primary made for its first, which was never confirmed.
-    expect(['LOCK_UNAVAILABLE', 'LOCK_BUSY']).toContain((await refused).code);
+    expect((await refused).code).toBe('LOCK_UNAVAILABLE');
     await sleep(1000);
     expect((await sql(`SELECT ${stalled}`)).length).toBeLessThanOrEqual(2);
     replication.heal();

@@ -2,12 +2,15 @@
 import { describe, expect, it } from '@jest/globals';
 import { LockBusyError, LockUnavailableError } from 'nestjs-locked/postgres';
 import { MOST_CLAIMS } from '../../libs/redis-lock/src/store/postgres/driver.js';
-import { writeSql } from '../../libs/redis-lock/src/store/postgres/pg/sql.js';
+import { writeOneSql } from '../../libs/redis-lock/src/store/postgres/pg/sql.js';
 import { WRITE_WINDOW_MS } from '../../libs/redis-lock/src/store/postgres/rows.js';
 import { aborted, contend, hold, rejection, sleep, until, untilWaiting } from '../support/waiting.js';
 import { ascending, locksOn, newName, relayTo, session, takeTurns, usePostgres } from './support.js';
 
 const postgres = usePostgres(['max_connections=200', 'deadlock_timeout=20ms']);
+
+/** Only a write has a key's state in its request. */
+const WRITE = '{"fence":';
 
 /** Two instances on a new table. The first is behind a relay. */
 async function pair(options = {}) {
@@ -19,7 +22,7 @@ async function pair(options = {}) {
 }
 
 /** The parameters of the Bind message in a request, in PostgreSQL's protocol. */
-function parametersOf(request: Buffer): string[] {
+function parametersOf(request: Buffer): (string | null)[] {
   let at = 0;
   while (request[at] !== 'B'.charCodeAt(0)) at += 1 + request.readInt32BE(at + 1);
   at = request.indexOf(0, request.indexOf(0, at + 5) + 1) + 1;
@@ -28,8 +31,9 @@ function parametersOf(request: Buffer): string[] {
   at += 2;
   return Array.from({ length: count }, () => {
     const start = at + 4;
-    at = start + request.readInt32BE(at);
-    return request.toString('utf8', start, at);
+    const length = request.readInt32BE(at);
+    at = start + Math.max(0, length);
+    return length < 0 ? null : request.toString('utf8', start, at);
   });
 }
 
@@ -38,13 +42,13 @@ function parametersOf(request: Buffer): string[] {
  * Returns a function that lets the first write arrive after all.
  */
 async function delayNextWrite({ relay, sql, table }, call: () => Promise<unknown>): Promise<() => Promise<unknown>> {
-  let parameters: string[] = [];
-  const trapped = relay.onRequest('keep_until":', (link) => {
+  let parameters: (string | null)[] = [];
+  const trapped = relay.onRequest(WRITE, (link) => {
     link.rewrite = (text) => ((parameters = parametersOf(Buffer.from(text, 'latin1'))), text);
     link.cut();
   });
   await Promise.all([trapped, call()]);
-  return () => sql(writeSql(table, { skipsLocked: false, reserves: false, notifies: false }), ...parameters);
+  return () => sql(writeOneSql(table, parameters.length === 10), ...parameters);
 }
 
 describe('a row that is gone', () => {
@@ -107,7 +111,7 @@ describe('a write that arrives late', () => {
 
 it('takes effect once when the reply to a write is lost', async () => {
   const { far, near, relay } = await pair();
-  void relay.onRequest('keep_until":', (link) => (link.drop('replies'), link.nextReply().then(() => link.cut())));
+  void relay.onRequest(WRITE, (link) => (link.drop('replies'), link.nextReply().then(() => link.cut())));
   const { lock } = await hold(far, 'k', { permits: 2 });
   expect((await near.inspect('k'))!.holders).toMatchObject([{ fence: lock.fence }]);
 });

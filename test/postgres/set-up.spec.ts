@@ -158,12 +158,14 @@ describe('the table', () => {
     const table = newName();
     const [one, two] = [await locksOn(postgres.url, { table }), await locksOn(postgres.url, { table })];
     const keys = ['a\0b', 'a\\u0000b', 'a', "'; DROP TABLE x; --", '$1', '%', '"', '\\', '🔒', '\0'.repeat(1024)];
+    // Tabs and line breaks separate the fields of a statement's input.
+    keys.push('a\tb', 'a\nb', 'a\\nb', '\r\n\t');
     for (const key of keys) await hold(one, key, { label: key.slice(0, 50), wait: 0 });
     const listed = await collect(two.list());
     expect(new Map(listed.map(({ key, holders }) => [key, holders[0].label]))).toEqual(
       new Map(keys.map((key) => [key, key.slice(0, 50)])),
     );
-    for (const [index, result] of ['unchanged', 'a\0b\ud800'].entries()) {
+    for (const [index, result] of ['unchanged', 'a\0b\ud800', 'a\tb\nc', ''].entries()) {
       await one.withLock(`once${index}`, () => result, { once: true });
       expect(await two.withLock(`once${index}`, () => 'again', { once: true })).toBe(result);
     }

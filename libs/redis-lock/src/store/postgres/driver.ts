@@ -12,7 +12,7 @@ import { type KeyState, UNUSED } from '../rule/state.js';
 import type { Context, Message } from '../rule/step.js';
 import { encodeMessages } from './messages.js';
 import type { Decision, OpenKey, Pending } from './open-key.js';
-import { decodeRow, encodeResult, encodeState, escapeText, lifetimeOf } from './row-format.js';
+import { decodeRow, encodeResult, encodeState, lifetimeOf } from './row-format.js';
 import { type Access, type BatchOutcome, BLOCKED, type Finding, type Rows, type RowWrite, UNCHANGED } from './rows.js';
 import { ServerClock, type TimeBounds } from './server-clock.js';
 
@@ -38,8 +38,14 @@ const MOST_TEXT_IN_BATCH = 1_000_000;
 const RESERVATION_MS = 250;
 const LONGEST_RESERVATION_MS = 1000;
 const STARVING_MS = 350;
-/** Rivals for one row pause for a random time up to this, so that they do not keep meeting. */
-const LONGEST_PAUSE_MS = 64;
+/**
+ * Rivals for one row pause for a random time, so that they do not keep meeting. Its limit doubles with each refusal, up to
+ * the first of these. On an overloaded machine a crowd's attempts would still overlap, and cause most of the load. So
+ * where statements are slow, the limit rises to the time that several of them take, up to the second.
+ */
+const USUAL_PAUSE_MS = 64;
+const LONGEST_PAUSE_MS = 300;
+const ROUND_TRIPS_IN_PAUSE = 16;
 /**
  * A command fails if its row could not be written for this long. That is less than `OVERTIME_MS`, so a call whose
  * `wait` has ended still gets this failure as its cause.
@@ -73,6 +79,8 @@ interface Attempt extends Access {
   readonly open: OpenKey;
   readonly count: number;
   readonly decision: Decision | undefined;
+  /** Set once the statement is answered. */
+  finding: Finding | undefined;
 }
 
 export class Driver {
@@ -180,29 +188,42 @@ export class Driver {
     const count = Math.min(open.pending.length, MOST_COMMANDS_FOR_KEY);
     const decision = context && !open.isOutdated ? open.decide(count, context) : undefined;
     open.isOutdated = false;
-    if (!decision || decision.state === open.state)
-      return { id, known, open, count, decision: undefined, write: undefined };
-    return { id, known, open, count, decision, write: this.writeOf(open, decision, context!.now) };
+    const write = decision && decision.state !== open.state ? this.writeOf(open, decision, context!.now) : undefined;
+    return { id, known, open, count, decision: write && decision, write, finding: undefined };
   }
 
   private writeOf(open: OpenKey, { state, messages }: Decision, now: number): RowWrite {
-    // A holder reserves from its second attempt on. Others do so only after a while, and with every other attempt. If they
-    // did it as readily, a crowd would keep the row reserved all the time, and a distant holder would never get its turn.
-    const { refusals, pending } = open;
-    const isStarving = refusals % 2 === 0 && this.env.now() - pending[0].madeAt > STARVING_MS;
-    const reserves = refusals > 0 && (open.isHeldBy(this.instance) || isStarving);
+    const reserves = open.refusals > 0 && this.shouldReserve(open);
+    const { idleFrom, keepUntil } = lifetimeOf(state, now);
     return {
-      key: escapeText(open.key),
+      key: open.escapedKey,
       version: `${this.instance}#${++this.writes}`,
       state: encodeState(state),
       result: state.result && (state.result === open.state.result ? UNCHANGED : encodeResult(state.result.record)),
-      ...lifetimeOf(state, now),
+      idleFrom,
+      keepUntil,
       reserveFor: reserves ? Math.min(RESERVATION_MS + Math.ceil(this.lastRoundTrip), LONGEST_RESERVATION_MS) : 0,
       messages: encodeMessages(
         open.id,
         messages.filter(({ instance }) => instance !== this.instance),
       ),
     };
+  }
+
+  /** Whether the key's commands are a holder's, and its lease is at stake or others wait for it. */
+  private isUrgent(open: OpenKey): boolean {
+    const { pending, state } = open;
+    const canWait = state.waiters.length === 0 && pending.every(({ command }) => command.verb === 'release');
+    return !canWait && open.isHeldBy(this.instance);
+  }
+
+  /**
+   * An urgent write reserves from its second attempt on. Others do so only after a while, and with every other attempt. If
+   * they did it as readily, a crowd would keep the row reserved all the time, and a distant holder would never get its turn.
+   */
+  private shouldReserve(open: OpenKey): boolean {
+    const { refusals, pending } = open;
+    return this.isUrgent(open) || (refusals % 2 === 0 && this.env.now() - pending[0].madeAt > STARVING_MS);
   }
 
   /** The findings come in the order of `sorted`. The replies go out in that of `attempts`, in which they were asked for. */
@@ -228,8 +249,8 @@ export class Driver {
       // so on this process's clock the lease began no sooner than this. With a decision for 100 and a `time` of 103, it is
       // 3 ms before the sending.
       const since = sentAt - Math.max(0, time / 1000 - decidedAt);
-      const findings = new Map(sorted.map((attempt, index) => [attempt, rows[index]]));
-      for (const attempt of attempts) this.found(attempt, findings.get(attempt)!, time, since);
+      sorted.forEach((attempt, index) => (attempt.finding = rows[index]));
+      for (const attempt of attempts) this.found(attempt, attempt.finding!, time, since);
     }
   }
 
@@ -237,14 +258,14 @@ export class Driver {
     const { open, count, write, decision } = attempt;
     const before = open.state;
     if (finding === 'written') {
-      [open.version, open.state] = [write!.version, decision!.state];
+      open.see(write!.version, decision!.state);
       return this.answer(open, decision!, before, since);
     }
-    if (finding === 'absent') [open.version, open.state] = [undefined, UNUSED];
+    if (finding === 'absent') open.see(undefined, UNUSED);
     else if (finding !== 'known') {
       const state = decodeRow(finding);
       if (!state) return this.fail(attempt, UNREADABLE);
-      [open.version, open.state] = [finding.version, state];
+      open.see(finding.version, state);
     }
 
     // The row was seen after these commands were made. So if they leave it as it is, that is their answer.
@@ -276,7 +297,8 @@ export class Driver {
       for (const { answered } of open.pending.splice(0, overdue)) answered(ROW_IS_BUSY, 0);
     if (!pauses || open.pending.length === 0) return this.proceed(open, before);
     open.phase = 'pausing';
-    const longest = backoff(open.refusals + open.blocks, 1, LONGEST_PAUSE_MS);
+    const forLoad = this.isUrgent(open) ? 0 : Math.min(ROUND_TRIPS_IN_PAUSE * this.lastRoundTrip, LONGEST_PAUSE_MS);
+    const longest = backoff(open.refusals + open.blocks, 1, Math.max(USUAL_PAUSE_MS, forLoad));
     this.env.setTimer(this.env.random() * longest, () => this.makeReady(open)).keepAlive(true);
     this.events.settled(open, before);
   }

@@ -14,6 +14,7 @@ export type Heard =
 
 /** However many of an instance's waiters are let in, it gets one "wake". */
 export function encodeMessages(id: string, messages: readonly Message[]): RowWrite['messages'] {
+  if (messages.length === 0) return [];
   const distinct = new Map<string, RowWrite['messages'][number]>();
   for (const { instance, claim, news } of messages) {
     const text = news.tag === 'evicted' ? `evicted ${id} ${claim} ${news.fence}` : `${news.tag} ${id}`;

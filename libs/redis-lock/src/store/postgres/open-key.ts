@@ -1,7 +1,8 @@
 import type { Timer } from '../../time/environment.js';
 import { applyRule, type Command } from '../rule/rule.js';
-import { type KeyState, UNUSED } from '../rule/state.js';
+import { type Claimant, type Holder, type KeyState, UNUSED } from '../rule/state.js';
 import type { Context, Message } from '../rule/step.js';
+import { escapeText, rowId } from './row-format.js';
 
 /** A command that has no answer yet. */
 export interface Pending {
@@ -34,10 +35,21 @@ export class OpenKey {
   /** If this instance's waiter is first in the queue, this timer sends a heartbeat when the holder expires. */
   alarm: Timer | undefined;
 
+  readonly escapedKey: string;
+  readonly id: string;
+
   constructor(
+    escapedPrefix: string,
     readonly key: string,
-    readonly id: string,
-  ) {}
+  ) {
+    this.escapedKey = escapeText(key);
+    this.id = rowId(escapedPrefix, this.escapedKey);
+  }
+
+  see(version: string | undefined, state: KeyState): void {
+    this.version = version;
+    this.state = state;
+  }
 
   /** Runs the first `count` pending commands on the state, one after the other. It changes nothing. */
   decide(count: number, context: Context): Decision {
@@ -45,12 +57,12 @@ export class OpenKey {
     let mustSurvive = false;
     const replies: unknown[] = [];
     const messages: Message[] = [];
-    for (const { command } of this.pending.slice(0, count)) {
-      const outcome = applyRule(state, command, context);
+    for (let index = 0; index < count; index++) {
+      const outcome = applyRule(state, this.pending[index].command, context);
       state = outcome.state;
       mustSurvive ||= outcome.mustSurvive;
       replies.push(outcome.reply);
-      messages.push(...outcome.messages);
+      for (const message of outcome.messages) messages.push(message);
     }
     // A write with no known version may replace an idle row that was never read. That row's fencing token is below the
     // present time, so the new state must have at least the present time. Otherwise a repeated release, which reports
@@ -62,15 +74,30 @@ export class OpenKey {
 
   /** An offer counts too, since the whole queue waits for it to be answered. */
   isHeldBy(instance: string): boolean {
-    return this.state.holders.some(
-      (each) => each.instance === instance && (each.kind === 'claim' || each.kind === 'offer'),
-    );
+    return this.state.holders.some((each) => each.instance === instance && hasClaim(each));
   }
 
-  /** The numbers of the instance's claims that are in the queue, or have an offer to answer. */
-  waitersOf(instance: string): number[] {
-    const { holders, waiters } = this.state;
-    const all = [...holders.filter(({ kind }) => kind === 'offer'), ...waiters];
-    return all.filter((each) => each.instance === instance).map(({ claim }) => claim);
+  /** The numbers of the instance's claims that have the key or an offer. */
+  holdersOf(instance: string): number[] {
+    return claimsOf(instance, this.state.holders.filter(hasClaim));
   }
+
+  /** Whether the instance has a claim in the queue, or an offer to answer. */
+  isAwaitedBy(instance: string): boolean {
+    const { holders, waiters } = this.state;
+    return (
+      waiters.some((each) => each.instance === instance) ||
+      holders.some((each) => each.instance === instance && each.kind === 'offer')
+    );
+  }
+}
+
+/** Holds of the other kinds have outlasted their claims. */
+export const hasClaim = ({ kind }: Holder): boolean => kind === 'claim' || kind === 'offer';
+
+/** The numbers of the instance's claims among `claimants`. */
+export function claimsOf(instance: string, claimants: readonly Claimant[]): number[] {
+  const claims: number[] = [];
+  for (const each of claimants) if (each.instance === instance) claims.push(each.claim);
+  return claims;
 }

@@ -9,8 +9,9 @@ import type { LockStore } from '../lock-store.js';
 import type { Outages } from '../outages.js';
 import { type LockState, StoreFailure, WAKE } from '../protocol.js';
 import { applyRule } from '../rule/rule.js';
+import { POLLS } from './pg/accesses.js';
 import { clientConfig, type Login, loginWith } from './pg/config.js';
-import { PgRows, POLLS } from './pg/pg.rows.js';
+import { PgRows } from './pg/pg.rows.js';
 import { listSql, quoteTable } from './pg/sql.js';
 import { decodeRow, escapeText, unescapeText } from './row-format.js';
 import { RowStore } from './row.store.js';
@@ -73,7 +74,7 @@ class PostgresStore extends RowStore {
     // Half a character at the end would be escaped, and the whole one in a key is not.
     const start = escapeText(keyPrefix.replace(/[\ud800-\udbff]$/, ''));
     for (let lastId: string | null = ''; lastId !== null;) {
-      const values: string[] = [escapeText(this.settings.prefix), start, lastId];
+      const values: string[] = [this.escapedPrefix, start, lastId];
       const readPage = () => outside(() => this.server.pool.run({ text: listSql(this.table), values }));
       const [[nextId, time, matches]] = await this.persist(undefined, readPage);
       const context = this.driver.contextAt({ earliest: Number(time), latest: Number(time) });

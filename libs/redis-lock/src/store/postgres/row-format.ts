@@ -1,6 +1,6 @@
 // How a key's state is written in a row. Instances of different releases share the table, so this is a stored format,
 // which `test/library/postgres-format.spec.ts` pins.
-import { createHash } from 'node:crypto';
+import crypto from 'node:crypto';
 import { MAX_PASSES, type Terms } from '../protocol.js';
 import { type Holder, type KeyState, lastDeadline, type Waiter } from '../rule/state.js';
 import { KEEP_IDLE_ROW_MS, type Row } from './rows.js';
@@ -27,14 +27,17 @@ interface StoredState {
 export const escapeText = (text: string): string => JSON.stringify(text).slice(1, -1);
 export const unescapeText = (text: string): string => JSON.parse(`"${text}"`) as string;
 
+/** `crypto.hash` takes a third of the time, but needs Node 20.12. */
+const sha256: (text: string) => string = crypto.hash
+  ? (text) => crypto.hash('sha256', text, 'base64url')
+  : (text) => crypto.createHash('sha256').update(text).digest('base64url');
+
 /** A hash, since a prefix and a key can be longer than an index allows. */
-export function rowId(prefix: string, key: string): string {
-  return createHash('sha256')
-    .update(JSON.stringify([prefix, key]))
-    .digest('base64url');
-}
+export const rowId = (escapedPrefix: string, escapedKey: string): string =>
+  sha256(`["${escapedPrefix}","${escapedKey}"]`);
 
 export function encodeState({ fence, holders, waiters, aliveUntil, result }: KeyState): string {
+  if (holders.length === 0 && waiters.length === 0 && !result) return `{"fence":${fence}}`;
   const stored: StoredState = { fence };
   if (holders.length > 0) stored.holders = holders;
   if (waiters.length > 0) Object.assign(stored, { aliveUntil }, encodeWaiters(waiters, Object.keys(aliveUntil)));

@@ -1,13 +1,22 @@
 import type { Environment, Timer } from '../../time/environment.js';
-import { PLAIN_RELEASE, WAKE } from '../protocol.js';
+import {
+  type Answer,
+  type ClaimRef,
+  PLAIN_RELEASE,
+  type Release,
+  type ReleaseOrder,
+  type Reply,
+  type Request,
+  WAKE,
+} from '../protocol.js';
 import { HEARTBEAT_MS } from '../rule/heartbeats.js';
 import type { Command } from '../rule/rule.js';
 import { type Answered, CLOSED, RuleStore } from '../rule/rule.store.js';
-import { type KeyState, lastDeadline, nextDeadline } from '../rule/state.js';
+import { type Claimant, type KeyState, lastDeadline, nextDeadline } from '../rule/state.js';
 import { Driver } from './driver.js';
 import { decodeMessage } from './messages.js';
-import { OpenKey, type Pending } from './open-key.js';
-import { rowId } from './row-format.js';
+import { claimsOf, hasClaim, OpenKey, type Pending } from './open-key.js';
+import { escapeText } from './row-format.js';
 import type { Rows } from './rows.js';
 
 /** The pause between heartbeats when NOTIFY does not work. Each key that is waited for adds 1 ms to it. */
@@ -25,10 +34,13 @@ export interface RowStoreSettings {
  */
 export abstract class RowStore extends RuleStore {
   protected readonly driver: Driver;
+  protected readonly escapedPrefix: string;
   private readonly keys = new Map<string, OpenKey>();
   private readonly keysById = new Map<string, OpenKey>();
   /** The keys in whose queue this instance stands. */
   private readonly awaited = new Set<OpenKey>();
+  /** The claims that were given up without a grant, oldest first. The core may still be sending their releases. */
+  private readonly withdrawn = new Set<number>();
   private heartbeat: Timer | undefined;
   private tidyAtSize = 0;
 
@@ -38,10 +50,33 @@ export abstract class RowStore extends RuleStore {
     env: Environment,
   ) {
     super(env);
+    this.escapedPrefix = escapeText(settings.prefix);
     this.driver = new Driver(rows, settings.instance, env, {
       delivered: ({ key }, { claim, news }, since) => this.deliver(key, claim, news, since),
       settled: (open, before) => this.settled(open, before),
     });
+  }
+
+  /**
+   * A try must not be busy because of a hold that this instance has already given up. For example, a grant waits for a
+   * standby that is down, so its claim is withdrawn, and that release fails too. The row then has a holder that no caller
+   * ever was. The try is repeated behind another release, and so it gets the key or learns why the store fails.
+   */
+  override acquire(request: Request, reply: Reply<Answer>): void {
+    if (request.manner === 'queue') return super.acquire(request, reply);
+    const { id, key } = request;
+    super.acquire(request, (answer) => {
+      const isTurnedAway = answer.tag === 'busy' && this.listener.stageOf(id) === 'asking';
+      const leftovers = isTurnedAway ? this.withdrawnHoldersOf(key) : [];
+      if (leftovers.length === 0) return reply(answer);
+      for (const claim of leftovers) this.release({ id: claim, key }, PLAIN_RELEASE, () => {});
+      this.acquire(request, reply);
+    });
+  }
+
+  override release(claim: ClaimRef, order: ReleaseOrder, reply: Reply<Release>): void {
+    if (order.grantedFence === 0) this.noteWithdrawal(claim.id);
+    super.release(claim, order, reply);
   }
 
   /** Takes a message from another instance. */
@@ -72,9 +107,22 @@ export abstract class RowStore extends RuleStore {
     this.driver.submit(this.keys.get(key) ?? this.remember(key), command, answered as Pending['answered']);
   }
 
+  private noteWithdrawal(claim: number): void {
+    for (const oldest of this.withdrawn) {
+      if (this.listener.stageOf(oldest) !== 'ended') break;
+      this.withdrawn.delete(oldest);
+    }
+    this.withdrawn.add(claim);
+  }
+
+  private withdrawnHoldersOf(key: string): number[] {
+    const admitted = this.keys.get(key)?.holdersOf(this.settings.instance) ?? [];
+    return admitted.filter((claim) => this.withdrawn.has(claim));
+  }
+
   private remember(key: string): OpenKey {
     if (this.keys.size >= this.tidyAtSize) this.forgetExpired();
-    const open = new OpenKey(key, rowId(this.settings.prefix, key));
+    const open = new OpenKey(this.escapedPrefix, key);
     this.keys.set(key, open);
     this.keysById.set(open.id, open);
     return open;
@@ -103,7 +151,7 @@ export abstract class RowStore extends RuleStore {
     open.alarm?.cancel();
     if (this.isClosed) return;
     if (open.state !== before) this.reconcile(open, before);
-    if (open.waitersOf(instance).length > 0) return this.keepWaiting(open);
+    if (open.isAwaitedBy(instance)) return this.keepWaiting(open);
     this.awaited.delete(open);
     if (open.state.waiters.length === 0) return this.forgetIfUnused(open);
     // A caller that has just passed on a contended key often asks for it again at once. With the row remembered, it is in
@@ -122,15 +170,22 @@ export abstract class RowStore extends RuleStore {
    * here.
    */
   private reconcile({ key, state }: OpenKey, before: KeyState): void {
-    const isOwn = ({ instance }: { instance: string }): boolean => instance === this.settings.instance;
-    const queued = new Set(state.waiters.filter(isOwn).map(({ claim }) => claim));
-    const admitted = state.holders.filter((each) => isOwn(each) && (each.kind === 'claim' || each.kind === 'offer'));
-    for (const id of [...queued, ...admitted.map(({ claim }) => claim)]) {
-      if (this.listener.stageOf(id) === 'ended') this.release({ id, key }, PLAIN_RELEASE, () => {});
+    const { instance } = this.settings;
+    const hasStage = (each: Claimant, stage: 'asking' | 'ended'): boolean =>
+      each.instance === instance && this.listener.stageOf(each.claim) === stage;
+    const admitted = state.holders.filter(hasClaim);
+    for (const claimants of [state.waiters, admitted]) {
+      for (const each of claimants)
+        if (hasStage(each, 'ended')) this.release({ id: each.claim, key }, PLAIN_RELEASE, () => {});
     }
     // A claim that has left the queue was let in or dropped. Asking again gets it its grant, or its place back.
-    for (const { claim } of [...admitted, ...before.waiters.filter(isOwn), ...before.holders.filter(isOwn)]) {
-      if (!queued.has(claim) && this.listener.stageOf(claim) === 'asking') this.listener.notify(claim, WAKE);
+    let queued: Set<number> | undefined;
+    for (const claimants of [admitted, before.waiters, before.holders]) {
+      for (const each of claimants) {
+        if (!hasStage(each, 'asking')) continue;
+        queued ??= new Set(claimsOf(instance, state.waiters));
+        if (!queued.has(each.claim)) this.listener.notify(each.claim, WAKE);
+      }
     }
   }
 

@@ -10,12 +10,11 @@ const CREDENTIALS_PATIENCE_MS = 10_000;
 /** What other libraries call a setting. `pg` would ignore these, and connect somewhere else or as somebody else. */
 const FOREIGN_NAMES: Readonly<Record<string, string>> = { url: 'connectionString', username: 'user', hostname: 'host' };
 
-/** The library keeps its own time, and reads every value as text whatever parsers the app has set. */
+/** The library keeps its own time, and has the server send every value as text. */
 const OWN_SETTINGS = {
   connectionTimeoutMillis: 0,
   query_timeout: 0,
   binary: false,
-  types: { getTypeParser: () => (text: string) => text },
   keepAlive: true,
   keepAliveInitialDelayMillis: 10_000,
   fallback_application_name: 'nestjs-locked',

@@ -3,6 +3,7 @@ import pg, { type ClientConfig } from 'pg';
 import type { Environment } from '../../../time/environment.js';
 import { StoreFailure } from '../../protocol.js';
 import { failureOf, Unreachable } from './failures.js';
+import { type Statement, TextQuery, type TextRow } from './text-query.js';
 
 /** Silence is counted in ticks of a timer, so that a pause of this process is one tick and is not blamed on the server. */
 export const TICK_MS = 100;
@@ -11,16 +12,6 @@ export const TICK_MS = 100;
  */
 const CHARACTERS_PER_TICK = 50_000;
 const GOODBYE_MS = 200;
-
-/** Every value is text. */
-export type TextRow = (string | null)[];
-
-export interface Statement {
-  readonly text: string;
-  readonly values?: readonly (string | number | boolean)[];
-  /** Has it prepared under this name, which works only on a connection that has its server process to itself. */
-  readonly name?: string | undefined;
-}
 
 export interface ConnectionEvents {
   /** Called on each tick while an answer is awaited, with the number of ticks since bytes last arrived. */
@@ -64,7 +55,7 @@ export class Connection {
 
   /** Returns the failure, if there is one. */
   async connect(): Promise<StoreFailure | undefined> {
-    const connecting = this.watch(this.client.connect(), 0, false);
+    const connecting = this.watch<void>((done) => void this.client.connect().then(() => done(null), done), 0, false);
     this.socket.unref?.();
     const outcome = await connecting;
     if (!(outcome instanceof StoreFailure)) return undefined;
@@ -72,16 +63,21 @@ export class Connection {
     return outcome;
   }
 
-  async query({ text, values = [], name }: Statement): Promise<TextRow[] | StoreFailure> {
+  async query(statement: Statement): Promise<TextRow[] | StoreFailure> {
     if (this.isClosed) return new Unreachable(new Error('The connection to PostgreSQL has closed'), false);
     this.warning = undefined;
-    const size = values.reduce<number>((sum, value) => sum + String(value).length, 0);
-    const running = this.client.query<TextRow>({ text, values: [...values], name, rowMode: 'array' });
-    const outcome = await this.watch(running, Math.floor(size / CHARACTERS_PER_TICK), true);
+    let size = 0;
+    for (const value of statement.values ?? []) if (typeof value === 'string') size += value.length;
+    const extraTicks = Math.floor(size / CHARACTERS_PER_TICK);
+    const outcome = await this.watch<TextRow[]>(
+      (done) => this.client.query(new TextQuery(statement, done)),
+      extraTicks,
+      true,
+    );
     if (outcome instanceof StoreFailure) return outcome;
     // When somebody cancels the wait for a synchronous standby, the commit succeeds, and only a warning says so.
     if (this.warning) return new StoreFailure('PostgreSQL did not confirm the commit', this.warning, true);
-    return outcome.rows;
+    return outcome;
   }
 
   /** Says goodbye, so that the server's log does not report a lost client. */
@@ -109,7 +105,12 @@ export class Connection {
     return this.client.connection.stream as Socket;
   }
 
-  private watch<T>(answer: Promise<T>, extraTicks: number, isStatement: boolean): Promise<T | StoreFailure> {
+  /** Calls `request`, and waits until that calls `done` or the server has been silent for too long. */
+  private watch<T>(
+    request: (done: (error: Error | null | undefined, answer: T) => void) => void,
+    extraTicks: number,
+    isStatement: boolean,
+  ): Promise<T | StoreFailure> {
     return new Promise((resolve) => {
       let { bytesRead } = this.socket;
       let ticks = -extraTicks;
@@ -130,7 +131,7 @@ export class Connection {
         resolve(outcome);
       };
       this.settle = settle;
-      answer.then(settle, (error: Error) => settle(failureOf(error, isStatement)));
+      request((error, answer) => settle(error ? failureOf(error, isStatement) : answer));
     });
   }
 }

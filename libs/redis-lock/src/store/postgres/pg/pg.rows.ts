@@ -1,22 +1,14 @@
 import type { Environment } from '../../../time/environment.js';
 import { type Reply, StoreFailure } from '../../protocol.js';
-import { type Access, type Batch, type BatchOutcome, BLOCKED, type Finding, type Rows } from '../rows.js';
+import { type Access, type Batch, type BatchOutcome, BLOCKED, type Rows, type RowWrite } from '../rows.js';
+import { channelOf, decodeFindings, encodeAccesses, isHeard } from './accesses.js';
 import type { Login } from './config.js';
-import type { TextRow } from './connection.js';
 import { isBlock } from './failures.js';
 import { Listener } from './listener.js';
 import { type Job, Pool } from './pool.js';
-import { readSql, quoteTable, writeSql, type WriteVariant } from './sql.js';
+import { readSql, quoteTable, writeOneSql, writeSql, type WriteVariant } from './sql.js';
 import type { TableSettings } from './survey.js';
 import { Sweeper } from './sweeper.js';
-
-/** Ends the name of an instance that does not listen, so that nobody pays for notifying it. */
-export const POLLS = '/polls';
-
-/** The channel of the instance `host:pid/nonce`, if it has one. */
-function channelOf(instance: string): string | undefined {
-  return instance.endsWith(POLLS) ? undefined : `nestjs_locked_${instance.split('/')[1]}`;
-}
 
 export interface PgSettings extends TableSettings {
   /** Escaped for a column. */
@@ -38,7 +30,9 @@ export class PgRows implements Rows {
   private readonly sweeper: Sweeper;
   private readonly table: string;
   private readonly readSql: string;
-  private readonly writeSqls = new Map<string, string>();
+  private readonly writeKnownSql: string;
+  private readonly writeUnknownSql: string;
+  private readonly writeSqls = new Map<number, string>();
 
   constructor(
     login: Login,
@@ -49,6 +43,8 @@ export class PgRows implements Rows {
     const channel = channelOf(settings.instance);
     this.table = quoteTable(settings.table);
     this.readSql = readSql(this.table);
+    this.writeKnownSql = writeOneSql(this.table, true);
+    this.writeUnknownSql = writeOneSql(this.table, false);
     this.pool = new Pool(login, settings, env, () => events.resumed());
     this.listener = channel === undefined ? undefined : new Listener(channel, login, this.pool, env, events);
     this.sweeper = new Sweeper(this.pool, this.table, env);
@@ -59,11 +55,10 @@ export class PgRows implements Rows {
   }
 
   run(batch: Batch, reply: Reply<BatchOutcome>): void {
-    const job = batch.accesses.some(({ write }) => write) ? this.writing(batch) : this.reading(batch);
+    const job = this.jobFor(batch);
     void this.pool.run(job).then((outcome) => {
       if (outcome instanceof StoreFailure) return reply(isBlock(outcome) ? BLOCKED : outcome);
-      const byId = new Map(outcome.map((row) => [row[0], row]));
-      reply({ time: Number(outcome[0][1]), rows: batch.accesses.map((each) => findingOf(each, byId.get(each.id)!)) });
+      reply(decodeFindings(batch.accesses, outcome[0]));
       void this.listener?.start();
       if (job.writes) this.sweeper.wrote();
     });
@@ -74,49 +69,40 @@ export class PgRows implements Rows {
     await Promise.all([this.listener?.close(), this.pool.close()]);
   }
 
+  private jobFor(batch: Batch): Job {
+    const { accesses, skipsLocked } = batch;
+    const { write } = accesses[0];
+    const isPlain = write && write.reserveFor === 0 && write.messages.length === 0 && !skipsLocked;
+    if (isPlain && accesses.length === 1) return this.writingOne(batch, accesses[0], write);
+    return accesses.some((each) => each.write) ? this.writing(batch) : this.reading(batch);
+  }
+
   private reading({ accesses }: Batch): Job {
-    return { text: this.readSql, values: [JSON.stringify(accesses.map(inputOf))], isFrequent: true };
+    return { text: this.readSql, values: [encodeAccesses(accesses)], isFrequent: true };
   }
 
   private writing({ accesses, decidedAt, isDurable, skipsLocked }: Batch): Job {
-    const inputs = accesses.map(inputOf);
-    const reserves = inputs.some((input) => input.reserve_for);
-    const text = this.writeSqlFor({ skipsLocked, reserves, notifies: inputs.some((input) => input.messages) });
+    const reserves = accesses.some(({ write }) => write?.reserveFor);
+    const notifies = accesses.some(({ write }) => write?.messages.some(isHeard));
+    const text = this.writeSqlFor({ skipsLocked, reserves, notifies });
     const { prefix, instance } = this.settings;
-    const values = [JSON.stringify(inputs), prefix, instance, decidedAt, isDurable];
+    const values = [encodeAccesses(accesses), instance, decidedAt, isDurable, prefix];
+    return { text, values, writes: true, isFrequent: true };
+  }
+
+  private writingOne({ decidedAt, isDurable }: Batch, { id, known }: Access, write: RowWrite): Job {
+    const { prefix, instance } = this.settings;
+    const { key, version, state, result = null, idleFrom, keepUntil } = write;
+    const values = [id, instance, decidedAt, isDurable, version, state, result, idleFrom, keepUntil];
+    if (known === undefined) values.push(prefix, key);
+    else values.push(known);
+    const text = known === undefined ? this.writeUnknownSql : this.writeKnownSql;
     return { text, values, writes: true, isFrequent: true };
   }
 
   private writeSqlFor(variant: WriteVariant): string {
-    const name = Object.values(variant).join();
+    const name = Number(variant.skipsLocked) * 4 + Number(variant.reserves) * 2 + Number(variant.notifies);
     if (!this.writeSqls.has(name)) this.writeSqls.set(name, writeSql(this.table, variant));
     return this.writeSqls.get(name)!;
   }
-}
-
-/** An access as the statements read it. */
-function inputOf({ id, known, write }: Access): Record<string, unknown> {
-  if (!write) return { id, known };
-  const { key, version, state, result, idleFrom, keepUntil, reserveFor } = write;
-  const messages = write.messages
-    .map(({ instance, text }) => ({ channel: channelOf(instance), payload: text }))
-    .filter(({ channel }) => channel !== undefined);
-  return {
-    id,
-    known,
-    key,
-    version,
-    state,
-    result,
-    idle_from: idleFrom,
-    keep_until: keepUntil,
-    reserve_for: reserveFor || undefined,
-    messages: messages.length > 0 ? messages : undefined,
-  };
-}
-
-function findingOf({ known, write }: Access, [, , version, state, result]: TextRow): Finding {
-  if (version === null) return 'absent';
-  if (version === write?.version) return 'written';
-  return version === known ? 'known' : { version, state: state!, result: result ?? undefined };
 }

@@ -4,11 +4,12 @@ import type { Environment } from '../../../time/environment.js';
 import { StoreFailure } from '../../protocol.js';
 import { CLOSED } from '../../rule/rule.store.js';
 import type { Login } from './config.js';
-import { Connection, Silence, type Statement, type TextRow } from './connection.js';
+import { Connection, Silence } from './connection.js';
 import { isBlock, noTable, stateOf, Unreachable } from './failures.js';
 import { Reachability } from './reachability.js';
 import { TERMINATE_SQL } from './sql.js';
 import { type Survey, survey, type TableSettings } from './survey.js';
+import type { Statement, TextRow } from './text-query.js';
 
 /**
  * Two for the driver's statements, and one for sweeps, lists and pings. Each is opened only when the others are busy.

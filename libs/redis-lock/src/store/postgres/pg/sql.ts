@@ -44,25 +44,63 @@ COMMENT ON TABLE ${name} IS '${FORMAT_COMMENT}';
 `;
 }
 
-const micros = (time: string): string => `(extract(epoch FROM ${time}) * 1000000)::bigint`;
+const micros = (time: string): string => `(date_part('epoch', ${time}) * 1000000)::bigint`;
 const STARTED = micros('statement_timestamp()');
 const NOW = micros('clock_timestamp()');
 
 /** Settings for the statement's own transaction, which a pooler cannot pass on to another client. */
 const LOCAL_SETTINGS = `(SELECT set_config('lock_timeout', '${LOCK_TIMEOUT}', true) || set_config('synchronous_commit', 'off', true)) IS NOT NULL`;
 
-/** `OFFSET 0` keeps the planner from turning the look-ups into a join that reads the whole table. */
-const lookUp = (table: string, condition: string): string =>
-  `SELECT version, state, result FROM ${table} WHERE id = input.id${condition} OFFSET 0`;
+/** The accesses in $1, which has a line for each, with tabs between its fields. `accesses.ts` writes it. */
+const INPUT = `SELECT field[1] AS id, field[2] AS known, field[3] AS version, coalesce(field[4], '') AS key,
+    field[5] AS state, field[6] AS result, field[7]::bigint AS idle_from, field[8]::bigint AS keep_until,
+    field[9]::bigint AS reserve_for, field[10] AS messages
+  FROM (SELECT string_to_array(unnest(string_to_array($1, E'\\n')), E'\\t', '') AS field) line`;
 
-/** $1: the accesses. Returns for each: its id, the time, the row's version, and its state and result unless they are known. */
+/**
+ * The row of an access as JSON: its version, and its state and result unless they are known. As a subquery it always
+ * uses the index, whereas a join could be planned to read the whole table.
+ */
+const lookUp = (table: string, id: string, known: string, clause: string = ''): string => `(
+    SELECT CASE WHEN version = ${known} THEN json_build_array(version) ELSE json_build_array(version, state, result) END
+    FROM ${table} WHERE id = ${id} ${clause})`;
+
+/** $1: the accesses. Returns the time, and a JSON object that has for each id what `lookUp` finds, or null. */
 export function readSql(table: string): string {
-  return `SELECT input.id, ${STARTED}, seen.version,
-  CASE WHEN seen.version IS DISTINCT FROM input.known THEN seen.state END,
-  CASE WHEN seen.version IS DISTINCT FROM input.known THEN seen.result END
-FROM json_to_recordset($1) AS input(id text, known text)
-LEFT JOIN LATERAL (${lookUp(table, '')}) seen ON true`;
+  return `SELECT ${STARTED}, json_object_agg(id, ${lookUp(table, 'input.id', 'input.known')}) FROM (${INPUT}) input`;
 }
+
+// The statements that write. In each, `t` is the table, $2 is the instance, $3 is when the writes were decided, and $4
+// is whether they must be durable. They return what `readSql` does, but leave out the writes that were made.
+//
+// A row that refuses a write is looked up with a lock. That shows the loser of a race the row as the winner left it,
+// where a plain read would show it as the statement found it.
+
+const IS_IN_TIME = `${NOW} - $3::bigint <@ int8range(0, ${WRITE_WINDOW_MS * 1000}, '[]')`;
+const IS_AVAILABLE = `(t.reserved_by IS NULL OR t.reserved_by = $2 OR t.reserved_until <= ${STARTED})`;
+/** This is returned for each write that is made, so a statement whose writes are all refused does not wait for the disk. */
+const MAKE_DURABLE = `CASE WHEN $4 THEN set_config('synchronous_commit', 'on', true) END`;
+
+type Values = Readonly<Record<'version' | 'state' | 'result' | 'idleFrom' | 'keepUntil', string>>;
+
+const assignments = ({ version, state, result, idleFrom, keepUntil }: Values): string => `version = ${version},
+    previous_version = t.version, state = ${state}, result = CASE ${result} WHEN '${UNCHANGED}' THEN t.result ELSE ${result} END,
+    idle_from = ${idleFrom}, keep_until = ${keepUntil}, reserved_by = NULL, reserved_until = NULL`;
+
+const EXCLUDED: Values = {
+  version: 'excluded.version',
+  state: 'excluded.state',
+  result: 'excluded.result',
+  idleFrom: 'excluded.idle_from',
+  keepUntil: 'excluded.keep_until',
+};
+
+/** `rows` selects the new rows. The version that each expects travels as its `previous_version`. */
+const upsert = (table: string, rows: string): string => `
+  INSERT INTO ${table} AS t (id, prefix, key, version, previous_version, state, result, idle_from, keep_until)
+  ${rows}
+  ON CONFLICT (id) DO UPDATE SET ${assignments(EXCLUDED)}
+  WHERE ${IS_AVAILABLE} AND coalesce(t.version = excluded.previous_version, t.idle_from <= $3::bigint)`;
 
 export interface WriteVariant {
   readonly skipsLocked: boolean;
@@ -71,55 +109,52 @@ export interface WriteVariant {
 }
 
 /**
- * $1: the accesses, $2: the prefix, $3: the instance, $4: when the writes were decided, $5: whether they must be durable.
- * Returns what `readSql` does, with the new version for a write that is made.
- *
- * Each row is locked, compared and written before the next is touched, so rows are locked in the order of $1. Locking first
- * also shows a loser of the race the row as the winner left it, where a plain read would show it as the statement found it.
+ * Writes any batch. $1: the accesses, $5: the prefix. Each row is locked, compared and written before the next is touched,
+ * so rows are locked in the order of $1.
  */
 export function writeSql(table: string, { skipsLocked, reserves, notifies }: WriteVariant): string {
+  const exists = (clause: string): string => `EXISTS (SELECT FROM ${table} WHERE id = input.id ${clause})`;
+  const find = (clause?: string): string => lookUp(table, 'input.id', 'input.known', clause);
+  // A write that expects a version must not insert: its row has been swept, so what the instance remembers is outdated.
+  const mayTry = skipsLocked
+    ? `${exists('FOR UPDATE SKIP LOCKED')} OR known IS NULL AND NOT ${exists('OFFSET 0')}`
+    : `known IS NULL OR ${exists('FOR UPDATE')}`;
+  const rows = `SELECT id, $5, key, version, known, state, result, idle_from, keep_until FROM input
+  WHERE ${LOCAL_SETTINGS} AND CASE WHEN version IS NOT NULL AND (${mayTry}) THEN ${IS_IN_TIME} END`;
+  const isWritten = 'id IN (SELECT id FROM written)';
   const reservations = `, reserved AS (
-  UPDATE ${table} AS t SET reserved_by = $3, reserved_until = ${NOW} + found.reserve_for * 1000
-  FROM found WHERE t.id = found.id AND found.reserve_for > 0 AND found.is_available AND NOT found.is_accepted
+  UPDATE ${table} AS t SET reserved_by = $2, reserved_until = ${NOW} + (SELECT reserve_for * 1000 FROM input WHERE id = t.id)
+  WHERE ${IS_AVAILABLE} AND id = ANY (ARRAY(
+    SELECT id FROM input WHERE CASE WHEN reserve_for > 0 AND NOT ${isWritten} THEN ${exists('FOR UPDATE SKIP LOCKED')} END
+  ))
 )`;
   // NOTIFY takes a lock for the whole database at commit, so a statement without messages must not come near it.
-  const notifications = `,
-  CASE WHEN written.id IS NOT NULL THEN (
-    SELECT count(pg_notify(channel, payload)) FROM json_to_recordset(found.messages) AS message(channel text, payload text)
-  ) END`;
-  return `WITH found AS MATERIALIZED (
-  SELECT input.*,
-    coalesce(locked.version, seen.version) AS found_version,
-    coalesce(locked.state, seen.state) AS found_state,
-    coalesce(locked.result, seen.result) AS found_result,
-    locked.is_available,
-    coalesce(input.version IS NOT NULL AND ${NOW} - $4::bigint BETWEEN 0 AND ${WRITE_WINDOW_MS * 1000} AND CASE
-      WHEN input.known IS NOT NULL THEN locked.is_available AND locked.version = input.known
-      WHEN locked.version IS NOT NULL THEN locked.is_available AND locked.idle_from <= $4::bigint
-      ELSE seen.version IS NULL
-    END, false) AS is_accepted
-  FROM json_to_recordset($1) AS input(id text, known text, key text, version text, state text, result text,
-    idle_from bigint, keep_until bigint, reserve_for bigint, messages json)
-  LEFT JOIN LATERAL (
-    SELECT version, state, result, idle_from,
-      reserved_by IS NULL OR reserved_by = $3 OR reserved_until <= ${STARTED} AS is_available
-    FROM ${table} WHERE id = input.id AND input.version IS NOT NULL FOR UPDATE${skipsLocked ? ' SKIP LOCKED' : ''}
-  ) locked ON true
-  LEFT JOIN LATERAL (${lookUp(table, ' AND locked.version IS NULL')}) seen ON true
-  WHERE ${LOCAL_SETTINGS}
-), written AS (
-  INSERT INTO ${table} AS t (id, prefix, key, version, previous_version, state, result, idle_from, keep_until)
-  SELECT id, $2, key, version, found_version, state, result, idle_from, keep_until FROM found WHERE is_accepted
-  ON CONFLICT (id) DO UPDATE SET version = excluded.version, previous_version = excluded.previous_version,
-    state = excluded.state, result = CASE WHEN excluded.result = '${UNCHANGED}' THEN t.result ELSE excluded.result END,
-    idle_from = excluded.idle_from, keep_until = excluded.keep_until, reserved_by = NULL, reserved_until = NULL
-  WHERE t.version = excluded.previous_version
-  RETURNING id, CASE WHEN $5 THEN set_config('synchronous_commit', 'on', true) END
+  const notifications = `, (
+  SELECT count(pg_notify(channel, payload))
+  FROM input, json_to_recordset(messages::json) AS message(channel text, payload text) WHERE ${isWritten}
+)`;
+  return `WITH input AS MATERIALIZED (${INPUT}
+), written AS (${upsert(table, rows)} RETURNING id, ${MAKE_DURABLE}
 )${reserves ? reservations : ''}
-SELECT found.id, ${STARTED}, CASE WHEN written.id IS NULL THEN found_version ELSE found.version END,
-  CASE WHEN written.id IS NULL AND found_version IS DISTINCT FROM known THEN found_state END,
-  CASE WHEN written.id IS NULL AND found_version IS DISTINCT FROM known THEN found_result END${notifies ? notifications : ''}
-FROM found LEFT JOIN written ON written.id = found.id`;
+SELECT ${STARTED}, json_object_agg(id, coalesce(${find('AND input.version IS NOT NULL FOR UPDATE SKIP LOCKED')}, ${find()}
+))${notifies ? notifications : ''}
+FROM input WHERE NOT ${isWritten}`;
+}
+
+/**
+ * Writes one row, with no reservation and no message. Most statements are of this kind, and the server needs about half
+ * as long for this one as for `writeSql`. $1: the id, $5 to $9: the new values. If the row's version is known, $10 is that
+ * version. If not, $10 is the prefix and $11 the key.
+ */
+export function writeOneSql(table: string, isKnown: boolean): string {
+  const values: Values = { version: '$5', state: '$6', result: '$7::text', idleFrom: '$8', keepUntil: '$9' };
+  const conditions = `${LOCAL_SETTINGS} AND ${IS_IN_TIME}`;
+  const write = isKnown
+    ? `UPDATE ${table} AS t SET ${assignments(values)} WHERE id = $1 AND version = $10 AND ${IS_AVAILABLE} AND ${conditions}`
+    : upsert(table, `SELECT $1::text, $10, $11, $5, NULL, $6, $7, $8, $9 WHERE ${conditions}`);
+  return `WITH written AS (${write} RETURNING ${MAKE_DURABLE})
+SELECT ${STARTED}, CASE WHEN NOT EXISTS (SELECT FROM written)
+  THEN json_build_object($1, ${lookUp(table, '$1', isKnown ? '$10' : 'NULL', 'FOR UPDATE')}) END`;
 }
 
 /** Deletes rows that are due, of any prefix. Returns how many, and in how many ms the next is due, if there is any row. */
