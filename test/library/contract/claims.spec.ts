@@ -4,7 +4,7 @@ import { expect, it } from '@jest/globals';
 import { currentLock, LockKeyError, LockUsageError, outsideLocks } from 'nestjs-locked';
 import { aborted, contend, gate, hold, sleep, until, untilFree, untilWaiting } from '../../support/waiting.js';
 import { blockEventLoop, isTaken, letMistakesHappen, Section, thrownBy, together } from '../probes.js';
-import { describeOnEachStore, isDefiningForPostgres } from './stores.js';
+import { describeOnEachStore } from './stores.js';
 
 setFlagsFromString('--expose-gc');
 const collectGarbage: () => void = runInNewContext('gc');
@@ -67,9 +67,7 @@ describeOnEachStore('callers of one replica', (boot) => {
 });
 
 describeOnEachStore('several keys with wait: 0', (boot) => {
-  // A call waits about half a second for a rival to give keys back. A busy PostgreSQL can need that long for 300 rows.
-  const many = isDefiningForPostgres() ? 30 : 300;
-  it.each([2, many])('have exactly one winner when calls race for the same %i', async (count) => {
+  it.each([2, 300])('have exactly one winner when calls race for the same %i', async (count) => {
     const { one, two } = await boot({ defaults: { wait: 0 } });
     for (let round = 0; round < 5; round++) {
       const keys = Array.from({ length: count }, (_, index) => `${round}:${index}`);

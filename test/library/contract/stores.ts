@@ -113,8 +113,6 @@ const WITHOUT_MESSAGES = ['no-pubsub', 'pgbouncer', 'PGlite'];
 /** The store whose tests are being defined. */
 let defining = '';
 
-export const isDefiningForPostgres = (): boolean => defining === 'PGlite' || Object.hasOwn(REAL_POSTGRES, defining);
-
 /** For a test in which a forced release or a stored result must be heard of at once, which takes messages. */
 export function itWithMessages(...args: Parameters<typeof it>): void {
   (WITHOUT_MESSAGES.includes(defining) ? it.skip : it)(...args);
