@@ -65,7 +65,9 @@ export class KeyLayout {
 
   /** The key, a user's or one in a space, of a name that is known to be a lock's. */
   keyOf(lock: string): string | undefined {
-    const inSpace = /^\{\d+\}:(?!lock:)([a-z]+):lock:(.*)$/s.exec(lock.slice(this.prefix.length));
-    return inSpace ? keyIn(inSpace[1] as KeySpace, inSpace[2]) : this.userKeyOf(lock);
+    const userKey = this.userKeyOf(lock);
+    if (userKey !== undefined) return userKey;
+    const inSpace = /^\{\d+\}:([a-z]+):lock:(.*)$/s.exec(lock.slice(this.prefix.length));
+    return inSpace ? keyIn(inSpace[1] as KeySpace, inSpace[2]) : undefined;
   }
 }
