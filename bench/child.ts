@@ -19,7 +19,8 @@ export class Child<Request extends object, Response> {
     ...args: string[]
   ): Promise<Child<Request, Response>> {
     const child = fork(new URL(`build/workers/${name}.js`, import.meta.url), args, {
-      execArgv: ['--expose-gc'],
+      // A worker is idle during the other libraries' rounds. V8 would shrink its heap then, and discard its optimized code.
+      execArgv: ['--expose-gc', '--no-memory-reducer'],
       serialization: 'advanced',
     });
     running.add(child);

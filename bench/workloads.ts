@@ -41,6 +41,11 @@ export interface Load {
 }
 
 export interface Workload extends Load {
+  /**
+   * For how many milliseconds each library runs it before the rounds that count. V8 optimizes code only after some
+   * thousands of calls, which takes long when each of eight processes gets an eighth of one key's turns.
+   */
+  readonly warmUp: number;
   /** Our rate is divided by that of the fastest of these. */
   readonly peers: readonly Library[];
   /** Others that a target needs. */
@@ -56,10 +61,10 @@ export interface Workload extends Load {
   readonly worstWait?: number;
 }
 
-const plain = { peers: ['redis-semaphore'], beside: [FIRST_RELEASE], able: LIBRARIES } as const;
+const plain = { peers: ['redis-semaphore'], beside: [FIRST_RELEASE], able: LIBRARIES, warmUp: 2000 } as const;
 const ownKeys = { ...plain, beside: [DECORATOR, FIRST_RELEASE], processes: 1, keys: 1, milliseconds: 1000 } as const;
 const hot = { ...plain, processes: 4, callers: 25, keys: 'one', work: 'update', milliseconds: 2000 } as const;
-const fleet = { ...hot, processes: 8, callers: 1, limit: BARE_HAND_OVER } as const;
+const fleet = { ...hot, processes: 8, callers: 1, beside: [], limit: BARE_HAND_OVER } as const;
 const against = (...peers: Library[]): Pick<Workload, 'peers' | 'beside' | 'able'> => ({
   peers,
   beside: [],
@@ -70,9 +75,9 @@ export const WORKLOADS: Record<string, Workload> = {
   serial: { ...ownKeys, callers: 1, limit: BARE_FENCED, floor: 0.9, aim: 1 },
   spread: { ...ownKeys, callers: 256, peers: ['redis-semaphore', 'redis-semaphore, pipelined'], floor: 2, aim: 3 },
   hot: { ...hot, floor: 1.8, aim: 3, worstWait: 0.1 },
-  burst: { ...hot, callers: 50, milliseconds: 0, floor: 10, aim: 15 },
-  fleet: { ...fleet, floor: 0.7, aim: 0.9, worstWait: 0.25 },
-  work: { ...fleet, beside: [], pause: 2, floor: 0.9, aim: 1 },
+  burst: { ...hot, callers: 50, milliseconds: 0, warmUp: 0, floor: 10, aim: 15 },
+  fleet: { ...fleet, warmUp: 20_000, floor: 0.7, aim: 0.9, worstWait: 0.25 },
+  work: { ...fleet, pause: 2, floor: 0.9, aim: 1 },
   fair: { ...hot, ...against('redis-semaphore'), terms: { fair: true }, floor: 0.8, aim: 1, worstWait: 0.1 },
   permits: {
     ...hot,

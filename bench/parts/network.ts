@@ -15,7 +15,7 @@ export interface NetworkScores {
 const OVER_NETWORK = Object.fromEntries(
   Object.entries(WORKLOADS).map(([name, workload]) => [
     name,
-    { ...workload, beside: [], limit: undefined, milliseconds: workload.milliseconds / 2 },
+    { ...workload, beside: [], limit: undefined, milliseconds: workload.milliseconds / 2, warmUp: workload.warmUp / 2 },
   ]),
 );
 

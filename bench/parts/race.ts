@@ -9,8 +9,6 @@ import { serverCounts, serverCpu } from '../server-counts.js';
 import type { Calls, Round } from '../workers/callers.js';
 import { type Library, type Load, machineTime, OURS, type Workload, WORKLOADS } from '../workloads.js';
 
-const WARM_UP_MS = 1000;
-const HAND_OVER_WARM_UP_MS = 3000;
 const COMMANDS_OF_WORK = { update: 2, increment: 1 };
 
 /** What one library did in one round. */
@@ -70,18 +68,13 @@ export async function play(admin: Redis, pool: Callers[], load: Load): Promise<S
   };
 }
 
-/**
- * V8 optimizes code after some thousands of calls, which one of eight processes on one key would reach only after the last
- * round. So each process first runs alone, on both kinds of key, and then hands a key back and forth with one other.
- */
+/** Each process warms up alone, on both kinds of key, so that one that would starve in a crowd is warm too. */
 async function startWarm(admin: Redis, library: Library, url: string, count: number): Promise<Callers[]> {
   const pool: Callers[] = await Child.startSeveral(count, 'callers', library, url);
   for (const callers of pool) {
     await play(admin, [callers], { ...WORKLOADS.spread, milliseconds: 300 });
     await play(admin, [callers], { ...WORKLOADS.fleet, milliseconds: 300 });
   }
-  const backAndForth: Load = { ...WORKLOADS.fleet, processes: 2, milliseconds: HAND_OVER_WARM_UP_MS };
-  for (let first = 0; first + 1 < count; first += 2) await play(admin, pool.slice(first), backAndForth);
   return pool;
 }
 
@@ -110,7 +103,7 @@ export async function race(
     const played: Played = (scores[name] = {});
     for (let round = 0; round <= plan.rounds; round++) {
       progress(round ? `${name}: round ${round} of ${plan.rounds}` : `${name}: warming up`);
-      const load = { ...workload, milliseconds: round ? milliseconds : Math.min(milliseconds, WARM_UP_MS) };
+      const load = { ...workload, milliseconds: round ? milliseconds : workload.warmUp };
       // Another library goes first each time.
       for (let turn = 0; turn < libraries.length; turn++) {
         const library = libraries[(round + turn) % libraries.length];
