@@ -58,14 +58,13 @@ const EXPIRE_AND_COPY = `
 
 /**
  * Leaves out what may differ. Either side may skip a fence or a place, so those lose their last three digits. The general
- * stages also raise the mark for a request that they do not grant, and count a release as a heartbeat of its sender.
+ * stages also raise the mark for a request that they do not grant.
  */
-function comparable([reply, messages, keys], hasRelease: boolean) {
+function comparable([reply, messages, keys]) {
   const stored = {};
   for (const [key, type, value, expiry] of keys) {
     const pairs = Array.isArray(value) ? value.flatMap((item, i) => (i % 2 ? [] : [[item, value[i + 1]]])) : [];
-    if (key === 'due' && hasRelease) stored[key] = pairs.filter(([, score]) => score > 0);
-    else if (type === 'hash') stored[key] = [Object.fromEntries(pairs), expiry];
+    if (type === 'hash') stored[key] = [Object.fromEntries(pairs), expiry];
     else if (key !== 'mark') stored[key] = [value, expiry];
   }
   return JSON.parse(JSON.stringify({ reply, messages, stored }).replaceAll(/(\d{13})\d{3}/g, '$1000'));
@@ -148,14 +147,13 @@ it('the fast paths do what the general stages would', async () => {
         general.evalsha(generalSha, ...call),
       ]);
 
-      const hasRelease = words.some(({ args }) => args[1] === 'release 0 0');
-      expect(comparable(got, hasRelease)).toEqual(comparable(wanted, hasRelease));
+      expect(comparable(got)).toEqual(comparable(wanted));
       const [, [, , mark], [, , lock], [, , queue]] = got[2];
       for (const [, fence] of JSON.stringify(got[2]).matchAll(/\bH (\d+)/g)) expect(+fence).toBeLessThanOrEqual(+mark);
       holder = typeof lock === 'string' ? lock.split(' ')[0] : queue?.[0].replace(/^=/, '');
     }
   };
-  const { FAST_PATHS_RUNS = 40, FAST_PATHS_SEED = 1 } = process.env;
+  const { FAST_PATHS_RUNS = 60, FAST_PATHS_SEED = 1 } = process.env;
   const games = fc.array(anyBatch, { minLength: 1, maxLength: 60, size: 'max' });
   await fc.assert(fc.asyncProperty(games, agree), { numRuns: +FAST_PATHS_RUNS, seed: +FAST_PATHS_SEED });
 }, 600_000);

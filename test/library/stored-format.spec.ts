@@ -132,6 +132,16 @@ describe('the stored format', () => {
   });
 });
 
+it('queues behind the new holder of a lock whose hash was evicted, although its old queue is still there', async () => {
+  const { locks, admin } = await boot();
+  await admin.zadd(QUEUE, 1, '=elsewhere:1/nonce#1', Date.now() + 600_000, 'elsewhere:1/nonce#1');
+  const holder = await hold(locks, 'k');
+  const next = contend(locks, 'k', { fair: true });
+  await untilWaiting(locks, 'k', 1);
+  await holder.release();
+  expect((await next.entered).fence).toBeGreaterThan(holder.lock.fence);
+});
+
 // Redis cuts a fraction off on the way out, and Dragonfly returns it as text. So this looks before either can.
 it('has no fraction in what the script says of a holder', async () => {
   const { admin } = await boot();

@@ -8,7 +8,7 @@ for i = 1, (#ARGV - BATCH_ARGUMENTS) / LOCK_ARGUMENTS do
   local lock, id, text = KEYS[i * LOCK_KEYS - 1], ARGV[i * LOCK_ARGUMENTS], ARGV[i * LOCK_ARGUMENTS + 1]
   if text == PLAIN_RELEASE then
     -- The lock must be a string that starts with this claim's id.
-    local value = call('MGET', lock)[1]
+    local value = tryCall('MGET', lock)[1]
     if not value or string.find(value, id .. ' ', 1, true) ~= 1 or tryCall('DEL', lock) ~= 1 then break end
     replies[i] = DONE
   else

@@ -5,16 +5,26 @@
 -- Neither step writes a heartbeat, whose score is minus its time, or a new expiry for the lock's keys. A command that
 -- needs one of those is left to the later stages too.
 
+local function isHeartbeatDue(due)
+  return math.abs(now + (call('ZSCORE', due, HEARTBEAT_OF .. ownProcess) or 0)) >= HEARTBEAT_SPACING_MS
+end
+
+-- Returns '' if there is no record. That includes a lock whose hash was evicted while its queue stayed, and which a new
+-- holder has made a string since. convertToHash() clears that queue.
+local function recordIn(lock, id)
+  local record = tryCall('HGET', lock, id)
+  return type(record) == 'string' and record or ''
+end
+
 local function join(id, text, due, _, lock, queue)
   local terms, keepFor, rest = string.match(text, '^queue (%d+ %d+) 0 (%d+) (.*)')
   if not terms then return end
   -- The key must have a live holder whose true limit is 1, or there might be room for a waiter.
   local holder, expiry = unpack(call('ZRANGEBYSCORE', queue, EXPIRIES_FROM, EXPIRIES_TO, 'WITHSCORES', 'LIMIT', '0', '1'))
   if not holder or tonumber(expiry) <= now or string.sub(holder, -1) == KEPT then return end
-  local shown = string.match(call('HGET', lock, holder) or '', '^H %d+ 1 %d+(.?.?.?)')
+  local shown = string.match(recordIn(lock, holder), '^H %d+ 1 %d+(.?.?.?)')
   if shown ~= '' and shown ~= ' 1 ' then return end
-  if math.abs(now + (call('ZSCORE', due, HEARTBEAT_OF .. ownProcess) or 0)) >= HEARTBEAT_SPACING_MS then return end
-  if call('PTTL', queue) - KEY_MARGIN_MS <= tonumber(keepFor) then return end
+  if isHeartbeatDue(due) or call('PTTL', queue) - KEY_MARGIN_MS <= tonumber(keepFor) then return end
 
   local place = call('HINCRBY', lock, LAST_PLACE, '1')
   -- A counter that does not count on from the clock yet is left to nextPlace().
@@ -30,13 +40,14 @@ end
 local function handOver(id, _, due, mark, lock, queue)
   -- The queue must start with the two members of this holder, which is then the only one, and go on with two waiters.
   local limit, holder, head, second = unpack(call('ZRANGEBYSCORE', queue, '1', '+inf', 'LIMIT', '0', '4'))
-  if not second or holder ~= id or limit ~= LIMIT_OF .. id then return end
+  if not second or holder ~= id or limit ~= LIMIT_OF .. id or isHeartbeatDue(due) then return end
   -- The first waiter must be exclusive, take its grant by message, and be in a live process.
   local lease, dropsAt, stamp, askedAt, shown =
-    string.match(call('HGET', lock, head) or '', '^W 1 (%d+) (%d+) (%-?%d+) (%d+) 1(.*)')
+    string.match(recordIn(lock, head), '^W 1 (%d+) (%d+) (%-?%d+) (%d+) 1(.*)')
   if not lease or (shown ~= '' and string.sub(shown, 1, 3) ~= ' 1 ') then return end
   local process, number = string.match(head, '^(.*)#(%d+)$')
-  local heartbeatAt = -(call('ZSCORE', due, HEARTBEAT_OF .. process) or 0)
+  local isOwn, channel = process == ownProcess, channelPrefix .. process
+  local heartbeatAt = isOwn and now or -(call('ZSCORE', due, HEARTBEAT_OF .. process) or 0)
   if tonumber(dropsAt) <= now or now - heartbeatAt > HEARTBEAT_SILENCE_MS then return end
   local keysLastFor = call('PTTL', queue) - KEY_MARGIN_MS
   if keysLastFor <= tonumber(lease) or keysLastFor <= PRESUMED_DEAD_MS then return end
@@ -50,7 +61,6 @@ local function handOver(id, _, due, mark, lock, queue)
   end
 
   -- The two messages are those of notifyAdmitted(). A server that denies the channel counts as nobody hearing.
-  local isOwn, channel = process == ownProcess, channelPrefix .. process
   local hearers = isOwn and 1 or tryCall('PUBLISH', channel, 'turn ' .. number .. ' ' .. lock)
   local isHeard = hearers == 1 or (type(hearers) == 'number' and hearers > 0)
   local endsAt = isHeard and now + lease or math.min(heartbeatAt, now) + PRESUMED_DEAD_MS
