@@ -20,6 +20,10 @@ describe('a crash of a server with synchronous_commit = off', () => {
       const { lock } = await hold(one, 'k', { lease: 600_000 });
       return async (two) => expect((await two.inspect('k')).holders).toMatchObject([{ fence: lock.fence }]);
     },
+    async 'grants that share a statement'(one) {
+      await Promise.all(['k', 'other'].map((key) => hold(one, key, { lease: 600_000 })));
+      return async (two) => expect(await expiryOf(two)).toBeGreaterThan(500_000);
+    },
     async 'a grant that came with a release'(one) {
       const [first, second] = [await hold(one, 'k', { fair: true }), contend(one, 'k', { fair: true, lease: 600_000 })];
       await untilWaiting(one, 'k', 1);
