@@ -4,6 +4,7 @@ import pg from 'pg';
 
 const CALLERS = 256;
 const SAMPLES = 10;
+const MOST_CATCH_UP_MS = 1000;
 /** The last third of the run may have this much more than the third before it. */
 const MOST_GROWTH = 1.25;
 
@@ -15,11 +16,14 @@ export async function soak(url: string, keys: number, perSecond: number): Promis
   const began = performance.now();
   const megabytes: number[] = [];
   let taken = 0;
+  let dueAt = began;
 
   async function caller(until: number): Promise<void> {
     while (taken < until) {
       const number = taken++;
-      const early = began + (number / perSecond) * 1000 - performance.now();
+      // Time that a busy machine has lost is not made up for, since the table would grow with such a burst.
+      dueAt = Math.max(dueAt + 1000 / perSecond, performance.now() - MOST_CATCH_UP_MS);
+      const early = dueAt - performance.now();
       if (early > 50) await new Promise((resolve) => setTimeout(resolve, early));
       // One call in ten stores a result, which expires.
       await locks.withLock(`key:${number}`, () => number, number % 10 === 0 ? { once: { keepFor: 1000 } } : {});
