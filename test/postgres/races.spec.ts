@@ -266,4 +266,19 @@ describe('waiters', () => {
     stop.abort();
     await Promise.all(waiters);
   });
+
+  it('refuses only the callers that do not fit, when those who shared a place each need their own', async () => {
+    const { far, near } = await pair({ defaults: { wait: 50_000 } });
+    await hold(near, 'k', { lease: 60_000 });
+    const stop = new AbortController();
+    const refused: number[] = [];
+    const wait = (index: number, options = {}) =>
+      far.acquire('k', { signal: stop.signal, ...options }).catch(() => refused.push(index));
+    const sharing = Array.from({ length: MOST_CLAIMS + 1 }, (_, index) => wait(index));
+    const withOtherTerms = wait(MOST_CLAIMS + 1, { lease: 20_000 });
+    await withOtherTerms;
+    expect(refused.toSorted()).toEqual([MOST_CLAIMS - 1, MOST_CLAIMS, MOST_CLAIMS + 1]);
+    stop.abort();
+    await Promise.all(sharing);
+  });
 });

@@ -30,7 +30,7 @@ export interface ClaimHost {
 /** The line that has made a claim. It is notified once the claim is in its new state, so it may call back at once. */
 export interface ClaimOwner {
   granted(claim: Claim, now: number): void;
-  refused(refusal: Refusal): void;
+  refused(claim: Claim, refusal: Refusal): void;
 }
 
 /** One request for one key in the store, from its first message to its last. Every transition is in this file. */
@@ -136,7 +136,7 @@ function onAnswer(claim: Claim, state: Asking, now: number, event: EventOf<'answ
   }
 
   claim.state = { tag: 'queued', lateGrants: answer.tag === 'queued' ? 0 : state.lateGrants };
-  if (answer.tag === 'busy' || (answer.tag === 'failed' && answer.permanent)) return claim.owner.refused(answer);
+  if (answer.tag === 'busy' || (answer.tag === 'failed' && answer.permanent)) return claim.owner.refused(claim, answer);
   if (answer.tag === 'queued') claim.request.place = answer.place;
   if (state.isOutdated) return ask(claim, claim.state);
   // The store cuts this pause short, with a `wake`, when the key is free or the connection is back.
@@ -148,7 +148,7 @@ function onAnswer(claim: Claim, state: Asking, now: number, event: EventOf<'answ
 function onLateGrant(claim: Claim, { lateGrants }: Asking): void {
   claim.lastFailure = LEASE_TOO_SHORT;
   claim.state = { tag: 'queued', lateGrants: lateGrants + 1 };
-  if (claim.state.lateGrants === MOST_LATE_GRANTS) claim.owner.refused(LEASE_TOO_SHORT);
+  if (claim.state.lateGrants === MOST_LATE_GRANTS) claim.owner.refused(claim, LEASE_TOO_SHORT);
   else ask(claim, claim.state);
 }
 

@@ -79,9 +79,18 @@ export class Line implements ClaimOwner {
     this.admitFirst(claim, now);
   }
 
-  /** All waiters have the same terms, and would get the same answer. The last goes first, so that no new claim is made. */
-  refused(refusal: Refusal): void {
-    while (this.waiters.last) this.waiters.last.value.refuse(refusal);
+  /**
+   * All waiters have the same terms, so a failure ends them all. "Busy" can mean that the store's queue is full, and the
+   * line's other claims may have places in it, so one waiter stays for each of those. The last waiter goes first, so that
+   * no new claim is made.
+   */
+  refused(claim: Claim, refusal: Refusal): void {
+    const { waiters, pending } = this;
+    const staying = refusal.tag === 'busy' ? pending.size - 1 : 0;
+    // Claims are withdrawn from the end as waiters leave, and this one must be the first to go.
+    pending.remove(claim.node!);
+    claim.node = pending.insert(claim);
+    while (waiters.size > staying) waiters.last!.value.refuse(refusal);
   }
 
   private admitFirst(claim: Claim, now: number): void {
