@@ -50,6 +50,16 @@ it('spreads a burst on one key over several statements, so that the event loop g
   await Promise.all(handles.map(({ release }) => release()));
 });
 
+it('asks for only a few stored results in one statement, since each may have a megabyte', async () => {
+  const { locks, requests, statements } = await watched({ prefix: newName() });
+  const all = (result: string) =>
+    Promise.all(Array.from({ length: 64 }, (_, index) => locks.withLock(`k${index}`, () => result, { once: true })));
+  await all('first');
+  requests.length = 0;
+  expect(new Set(await all('again'))).toEqual(new Set(['first']));
+  expect(statements()).toBeGreaterThanOrEqual(4);
+});
+
 it('notifies only another instance, and only one that listens', async () => {
   const prefix = newName();
   const { locks, count } = await watched({ prefix, defaults: { fair: true } });
@@ -95,4 +105,17 @@ it('deletes the rows of finished locks and expired results, and no others', asyn
   const keys = async () => (await sql(`SELECT key FROM ${table} ORDER BY key`)).map(({ key }) => key);
   await until(async () => (await keys()).length <= 4);
   expect(await keys()).toEqual(['held', 'minHold', 'result', 'script']);
+});
+
+it('deletes a backlog of rows that are as slow to delete as those with large results', async () => {
+  const [table, sql] = [newName(), await session(postgres.url)];
+  const locks = await locksOn(postgres.url, { table });
+  await Promise.all(Array.from({ length: 1500 }, (_, index) => locks.withLock(`k${index}`, () => {})));
+  await sql(`CREATE FUNCTION ${table}() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.001); RETURN OLD; END';
+    CREATE TRIGGER slow BEFORE DELETE ON ${table} FOR EACH ROW EXECUTE FUNCTION ${table}();
+    UPDATE ${table} SET keep_until = keep_until - 60e6`);
+  await (await locksOn(postgres.url, { table })).withLock('script', () => {});
+  const keys = () => sql(`SELECT key FROM ${table}`);
+  await until(async () => (await keys()).length <= 1);
+  expect(await keys()).toEqual([{ key: 'script' }]);
 });

@@ -151,8 +151,33 @@ describe('with a synchronous standby', () => {
     expect(await two.withLock('k', ({ fence }) => fence)).toBeGreaterThan(holder.lock.fence);
   });
 
+  it('locks are still granted if the standby makes each commit take over a second', async () => {
+    const { primary, replication } = await replicated();
+    const locks = await locksOn(primary.url);
+    await locks.health();
+    replication.delay(600);
+    expect(await locks.withLock('k', () => 'ran', { wait: 40_000, lease: 60_000 })).toBe('ran');
+  });
+
+  it('a result is not reported as forgotten, nor a token as released, while the standby still has it', async () => {
+    const { primary, replication, sql } = await replicated();
+    const locks = await locksOn(primary.url);
+    await locks.withLock('paid', () => 'first', { once: true });
+    const token = await (await locks.acquire('seat')).detach('1h');
+    replication.hold();
+    const attempts = () => Promise.all([rejection(locks.forget('paid')), rejection(locks.release(token))]);
+    const unavailable = [{ code: 'LOCK_UNAVAILABLE' }, { code: 'LOCK_UNAVAILABLE' }];
+    expect(await attempts()).toMatchObject(unavailable);
+    // Ending the waits makes those commits visible here, so the second attempts find nothing left to do.
+    await sql(`SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE wait_event = 'SyncRep'`);
+    expect(await attempts()).toMatchObject(unavailable);
+    replication.heal();
+  });
+
   it('nothing is granted that the standby lacks, even if the wait is cancelled, and no processes pile up', async () => {
     const { primary, replication, sql } = await replicated();
+    // Only a warning says that the wait was cancelled, and this setting would hide it.
+    await sql('ALTER ROLE postgres SET client_min_messages = error');
     const locks = await locksOn(primary.url);
     await locks.health();
     replication.hold();

@@ -29,6 +29,8 @@ const MOST_KEYS_IN_BATCH = 128;
  */
 const MOST_COMMANDS_FOR_KEY = 128;
 const MOST_TEXT_IN_BATCH = 1_000_000;
+/** A stored result can have a megabyte, and the server is silent for as long as it takes to gather a batch's results. */
+const MOST_RESULTS_IN_BATCH = 16;
 
 /**
  * An instance that is further from the server than its rivals would lose every race for the row: a holder would lose its
@@ -169,13 +171,15 @@ export class Driver {
 
     const attempts: Attempt[] = [];
     let text = 0;
+    let results = 0;
     for (const open of goesAlone(keys[0]) ? [keys[0]] : together) {
       const attempt = this.plan(open, context);
       attempts.push(attempt);
       open.phase = 'sent';
       this.ready.delete(open);
       text += (attempt.write?.state.length ?? 0) + (attempt.write?.result?.length ?? 0);
-      if (text > MOST_TEXT_IN_BATCH) break;
+      if (open.mayBringResult) results++;
+      if (text > MOST_TEXT_IN_BATCH || results === MOST_RESULTS_IN_BATCH) break;
     }
     return attempts;
   }

@@ -46,6 +46,11 @@ export class OpenKey {
     this.id = rowId(escapedPrefix, this.escapedKey);
   }
 
+  /** Whether the next statement looks for a stored result in a row that has not been seen yet. */
+  get mayBringResult(): boolean {
+    return this.version === undefined && this.pending[0].command.verb === 'readResult';
+  }
+
   see(version: string | undefined, state: KeyState): void {
     this.version = version;
     this.state = state;

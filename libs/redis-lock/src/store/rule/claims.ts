@@ -163,6 +163,7 @@ export function release(step: Step, leaving: Leaving): typeof RELEASED | typeof 
   const held = step.holdOf(leaving.claim);
   const endsSoonAnyway = !held || held.expiresAt <= step.context.now + LONGEST_UNDONE_HOLD_MS;
   // A token that is brought back could be used a second time.
-  step.mayBeUndone = endsSoonAnyway && leaving.keepFor === 0 && held?.secret === undefined;
+  step.mayBeUndone = endsSoonAnyway && leaving.keepFor === 0 && held?.secret === undefined && !leaving.spendsToken;
+  if (!held && !step.mayBeUndone) step.confirm();
   return endClaim(step, leaving);
 }

@@ -37,8 +37,7 @@ export function summarizeResult({ state: { result }, context }: Step): ResultSum
 export function writeResult(step: Step, { claim, result: { record, keepFor, version } }: Writing): Stored {
   const { result, waiters } = step.state;
   if (result?.record === record) {
-    // An earlier attempt stored it. Writing again makes sure that it is also on disk, and on the standby if there is one.
-    step.change({});
+    step.confirm();
     return RELEASED;
   }
   const held = step.holdOf(claim);
@@ -64,6 +63,7 @@ export function releaseWithResult(step: Step, command: Writing & Leaving): Store
 export function forget(step: Step): boolean {
   const { result, holders } = step.state;
   if (result) step.change({ result: undefined });
+  else step.confirm();
   for (const holder of holders) step.updateHolder(holder, { forgets: (holder.forgets ?? 0) + 1 });
   return result !== undefined;
 }

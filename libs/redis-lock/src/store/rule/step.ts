@@ -52,6 +52,14 @@ export class Step {
     this.state = { holders, waiters, aliveUntil, fence, result: 'result' in changes ? changes.result : state.result };
   }
 
+  /**
+   * For a command that finds its work done, perhaps by an earlier attempt that got no answer. That attempt can be visible
+   * although it is not yet on disk or on the standby. Writing the state again makes the reply wait until it is.
+   */
+  confirm(): void {
+    this.change({});
+  }
+
   notify({ instance, claim }: Claimant, news: News): void {
     this.messages.push({ instance, claim, news });
   }

@@ -32,8 +32,7 @@ export function detach(
   }
   endClaim(step, { claim, lastFence, keepFor: 0 });
   if (tokenHold(step, token.secret)?.kind !== 'token') return GONE;
-  // An earlier attempt made the token. Writing again makes sure that it is also on disk, and on the standby if there is one.
-  step.change({});
+  step.confirm();
   return RELEASED;
 }
 
@@ -97,7 +96,8 @@ export function extendToken(step: Step, { secret, ttl }: BySecret & { readonly t
 
 export function releaseToken(step: Step, { secret }: BySecret): TokenHold | undefined {
   const found = findToken(step, { secret });
-  if (found && !found.isLent) step.removeHolder(tokenHold(step, secret)!);
+  if (!found) step.confirm();
+  else if (!found.isLent) step.removeHolder(tokenHold(step, secret)!);
   return found;
 }
 

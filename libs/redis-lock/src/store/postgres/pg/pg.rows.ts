@@ -37,7 +37,7 @@ export class PgRows implements Rows {
   constructor(
     login: Login,
     private readonly settings: PgSettings,
-    env: Environment,
+    private readonly env: Environment,
     events: PgEvents,
   ) {
     const channel = channelOf(settings.instance);
@@ -56,9 +56,12 @@ export class PgRows implements Rows {
 
   run(batch: Batch, reply: Reply<BatchOutcome>): void {
     const job = this.jobFor(batch);
+    const sentAt = this.env.now();
     void this.pool.run(job).then((outcome) => {
       if (outcome instanceof StoreFailure) return reply(isBlock(outcome) ? BLOCKED : outcome);
-      reply(decodeFindings(batch.accesses, outcome[0]));
+      const findings = decodeFindings(batch.accesses, outcome[0]);
+      if (batch.isDurable && findings.rows.includes('written')) this.pool.noteDurableWrite(this.env.now() - sentAt);
+      reply(findings);
       void this.listener?.start();
       if (job.writes) this.sweeper.wrote();
     });

@@ -22,6 +22,8 @@ const MOST_CONNECTIONS = 3;
  */
 const LEAST_PATIENCE = 9;
 const MOST_PATIENCE = 72;
+/** A commit that takes less than this shows that the server is no longer slow. */
+const QUICK_COMMIT_MS = 500;
 /**
  * After this many silent ticks, a second connection is tried. It shows whether the server is down, or only the first
  * connection or its statement is stuck.
@@ -91,6 +93,14 @@ export class Pool {
     }
   }
 
+  /**
+   * A write has been made and has reached the disk, in `ms`. No other statement can show that the server is quick again:
+   * with a slow disk or standby, reads and refused writes are still answered at once.
+   */
+  noteDurableWrite(ms: number): void {
+    if (ms < QUICK_COMMIT_MS) this.silences = 0;
+  }
+
   async close(): Promise<void> {
     this.isClosed = true;
     this.outages.close();
@@ -101,12 +111,10 @@ export class Pool {
   private async runOn(session: Session, { text, values, writes, isFrequent }: Job): Promise<TextRow[] | StoreFailure> {
     const { connection, backend, cannotWrite } = session;
     const name = isFrequent && backend ? nameOf(session, text) : undefined;
-    const sentAt = this.env.now();
     const outcome = (writes && cannotWrite) || (await connection.query({ text, values, name }));
     if (!(outcome instanceof Unreachable) && outcome !== CLOSED) this.outages.answered();
 
     if (!(outcome instanceof StoreFailure) || isBlock(outcome)) {
-      if (writes && this.env.now() - sentAt < 500) this.silences = 0;
       if (!connection.isClosed) this.idle.push(session);
       return outcome;
     }

@@ -9,7 +9,6 @@ export const FORMAT_COMMENT = 'nestjs-locked format 1';
 
 /** How long a statement waits for a row that another transaction has locked. */
 export const LOCK_TIMEOUT = '100ms';
-export const SWEEP_LIMIT = 2000;
 export const PAGE_SIZE = 2000;
 
 export const quoteName = (name: string): string => `"${name.replaceAll('"', '""')}"`;
@@ -78,8 +77,12 @@ export function readSql(table: string): string {
 
 const IS_IN_TIME = `${NOW} - $3::bigint <@ int8range(0, ${WRITE_WINDOW_MS * 1000}, '[]')`;
 const IS_AVAILABLE = `(t.reserved_by IS NULL OR t.reserved_by = $2 OR t.reserved_until <= ${STARTED})`;
-/** This is returned for each write that is made, so a statement whose writes are all refused does not wait for the disk. */
-const MAKE_DURABLE = `CASE WHEN $4 THEN set_config('synchronous_commit', 'on', true) END`;
+/**
+ * This is returned for each write that is made, so a statement whose writes are all refused does not wait for the disk.
+ * Only a warning tells of a commit that the standby has not confirmed, so the user's settings must not hide warnings.
+ */
+const MAKE_DURABLE = `CASE WHEN $4
+  THEN set_config('synchronous_commit', 'on', true) || set_config('client_min_messages', 'warning', true) END`;
 
 type Values = Readonly<Record<'version' | 'state' | 'result' | 'idleFrom' | 'keepUntil', string>>;
 
@@ -157,12 +160,12 @@ SELECT ${STARTED}, CASE WHEN NOT EXISTS (SELECT FROM written)
   THEN json_build_object($1, ${lookUp(table, '$1', isKnown ? '$10' : 'NULL', 'FOR UPDATE')}) END`;
 }
 
-/** Deletes rows that are due, of any prefix. Returns how many, and in how many ms the next is due, if there is any row. */
+/** Deletes up to $1 rows that are due, of any prefix. Returns how many, and in how many ms the next is due, if any is left. */
 export function sweepSql(table: string): string {
   return `WITH swept AS (
   DELETE FROM ${table} WHERE id = ANY (ARRAY(
     SELECT id FROM ${table} WHERE keep_until < ${STARTED} AND ${LOCAL_SETTINGS}
-    ORDER BY keep_until LIMIT ${SWEEP_LIMIT} FOR UPDATE SKIP LOCKED
+    ORDER BY keep_until LIMIT $1 FOR UPDATE SKIP LOCKED
   )) AND keep_until < ${STARTED} RETURNING 1
 )
 SELECT count(*), (SELECT (min(keep_until) - ${STARTED}) / 1000 FROM ${table} WHERE keep_until >= ${STARTED}) FROM swept`;

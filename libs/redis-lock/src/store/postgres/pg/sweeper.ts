@@ -1,7 +1,15 @@
 import type { Environment, Timer } from '../../../time/environment.js';
 import { StoreFailure } from '../../protocol.js';
 import type { Pool } from './pool.js';
-import { SWEEP_LIMIT, sweepSql } from './sql.js';
+import { sweepSql } from './sql.js';
+
+/**
+ * How many rows one statement deletes. Rows with large results take a hundred times longer than others, and a statement
+ * that times out deletes nothing. So a sweep starts small, and the limit follows the time that the last statement took.
+ */
+const FEWEST_ROWS = 200;
+const MOST_ROWS = 2000;
+const QUICK_SWEEP_MS = 300;
 
 const SHORTEST_PAUSE_MS = 5000;
 /** Another instance may have left rows that are due sooner than any that this one has seen. */
@@ -14,6 +22,7 @@ const LONGEST_PAUSE_MS = 3_600_000;
 export class Sweeper {
   private next: { readonly at: number; readonly timer: Timer } | undefined;
   private state: 'unused' | 'sweeping' | 'resting' | 'closed' = 'unused';
+  private limit = FEWEST_ROWS;
 
   constructor(
     private readonly pool: Pool,
@@ -44,12 +53,16 @@ export class Sweeper {
 
   private async sweep(): Promise<void> {
     this.state = 'sweeping';
-    const outcome = await this.pool.run({ text: sweepSql(this.table), writes: true });
+    const { limit } = this;
+    const sentAt = this.env.now();
+    const outcome = await this.pool.run({ text: sweepSql(this.table), values: [limit], writes: true });
     if (this.state !== 'sweeping') return;
     this.state = 'resting';
+    const wasQuick = !(outcome instanceof StoreFailure) && this.env.now() - sentAt < QUICK_SWEEP_MS;
+    this.limit = wasQuick ? Math.min(limit * 2, MOST_ROWS) : FEWEST_ROWS;
     if (outcome instanceof StoreFailure) return this.sweepIn(SHORTEST_PAUSE_MS);
     const [count, dueIn] = outcome[0];
-    if (Number(count) === SWEEP_LIMIT) this.sweepIn(1);
+    if (Number(count) === limit) this.sweepIn(1);
     else if (dueIn !== null) this.sweepIn(Math.min(Math.max(Number(dueIn) + 1, SHORTEST_PAUSE_MS), LONGEST_PAUSE_MS));
   }
 }
