@@ -7,7 +7,8 @@ import { Claim, type ClaimHost, type ClaimOwner } from './claim.js';
 
 /**
  * A line has no more claims than this on their way, however many permits its key has, and each grant makes room for the
- * next. So a backlog behind a semaphore of thousands does not make a queue of thousands in the store.
+ * next. So a backlog behind a semaphore of thousands does not make a queue of thousands in the store. The exception is
+ * after `addRoom(Infinity)`, when every waiter gets a claim.
  */
 const MOST_PENDING = 128;
 

@@ -236,7 +236,7 @@ export class Driver {
     sorted: Attempt[],
     outcome: BatchOutcome,
     sentAt: number,
-    decidedAt: number,
+    decidedAtMs: number,
   ): void {
     if (outcome instanceof StoreFailure) {
       for (const attempt of attempts) this.fail(attempt, outcome);
@@ -249,10 +249,10 @@ export class Driver {
       const { time, rows } = outcome;
       this.clock.learn(time, sentAt);
       this.lastRoundTrip = this.env.now() - sentAt;
-      // A lease runs from `decidedAt` on the server's clock. That clock showed `time` or less when the statement was sent,
-      // so on this process's clock the lease began no sooner than this. With a decision for 100 and a `time` of 103, it is
-      // 3 ms before the sending.
-      const since = sentAt - Math.max(0, time / 1000 - decidedAt);
+      // A lease runs from `decidedAtMs` on the server's clock. That clock showed `time` or less when the statement was sent,
+      // so on this process's clock the lease began no sooner than this. For example, with a decision at 100 ms and a `time`
+      // of 103,000 µs, the lease began at most 3 ms before `sentAt`.
+      const since = sentAt - Math.max(0, time / 1000 - decidedAtMs);
       sorted.forEach((attempt, index) => (attempt.finding = rows[index]));
       for (const attempt of attempts) this.found(attempt, attempt.finding!, time, since);
     }
@@ -276,7 +276,8 @@ export class Driver {
     const anew = open.decide(count, this.contextAt({ earliest: time, latest: time }));
     if (anew.state === open.state) return this.answer(open, anew, before, since);
     if (write) open.refusals++;
-    // A reservation must be used at once. A row that is refused although it is unchanged is locked, or reserved by another.
+    // The driver pauses from the second refusal on, unless this write has just reserved the row. If the row is unchanged,
+    // somebody else has locked or reserved it, so the reservation has failed and the driver pauses all the same.
     const pauses = open.refusals > 1 && (finding === 'known' || !write?.reserveFor);
     this.tryAgain(attempt, before, pauses);
   }

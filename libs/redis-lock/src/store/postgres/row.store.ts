@@ -58,9 +58,10 @@ export abstract class RowStore extends RuleStore {
   }
 
   /**
-   * A try must not be busy because of a hold that this instance has already given up. For example, a grant waits for a
-   * standby that is down, so its claim is withdrawn, and that release fails too. The row then has a holder that no caller
-   * ever was. The try is repeated behind another release, and so it gets the key or learns why the store fails.
+   * A request that does not queue must not be busy because of a grant that this instance has abandoned. For example, a
+   * grant waits for a standby that is down, so its claim is withdrawn, and that release fails too. The row then lists a
+   * holder whose work never started. So this releases that grant again, and then repeats the request, which gets the key
+   * or learns why the store fails.
    */
   override acquire(request: Request, reply: Reply<Answer>): void {
     if (request.manner === 'queue') return super.acquire(request, reply);

@@ -47,7 +47,10 @@ const micros = (time: string): string => `(date_part('epoch', ${time}) * 1000000
 const STARTED = micros('statement_timestamp()');
 const NOW = micros('clock_timestamp()');
 
-/** Settings for the statement's own transaction, which a pooler cannot pass on to another client. */
+/**
+ * A commit does not wait for the disk, unless `MAKE_DURABLE` overrides that. These settings end with the statement's own
+ * transaction, so a pooler cannot pass them on to another client.
+ */
 const LOCAL_SETTINGS = `(SELECT set_config('lock_timeout', '${LOCK_TIMEOUT}', true) || set_config('synchronous_commit', 'off', true)) IS NOT NULL`;
 
 /** The accesses in $1, which has a line for each, with tabs between its fields. `accesses.ts` writes it. */
@@ -98,7 +101,10 @@ const EXCLUDED: Values = {
   keepUntil: 'excluded.keep_until',
 };
 
-/** `rows` selects the new rows. The version that each expects travels as its `previous_version`. */
+/**
+ * The compare-and-set. `rows` selects the new rows, and the version that each expects travels as its `previous_version`.
+ * If it expects none, the comparison is NULL, and the stored row must have been idle when the write was decided.
+ */
 const upsert = (table: string, rows: string): string => `
   INSERT INTO ${table} AS t (id, prefix, key, version, previous_version, state, result, idle_from, keep_until)
   ${rows}
@@ -119,6 +125,7 @@ export function writeSql(table: string, { skipsLocked, reserves, notifies }: Wri
   const exists = (clause: string): string => `EXISTS (SELECT FROM ${table} WHERE id = input.id ${clause})`;
   const find = (clause?: string): string => lookUp(table, 'input.id', 'input.known', clause);
   // A write that expects a version must not insert: its row has been swept, so what the instance remembers is outdated.
+  // OFFSET 0 keeps the planner from turning the look-up of one row into a scan of the table.
   const mayTry = skipsLocked
     ? `${exists('FOR UPDATE SKIP LOCKED')} OR known IS NULL AND NOT ${exists('OFFSET 0')}`
     : `known IS NULL OR ${exists('FOR UPDATE')}`;

@@ -1,6 +1,7 @@
 -- The fast path for an exclusive lock that has a queue. It takes two steps as acquire.lua and release.lua would: a
 -- newcomer joins the queue, and the holder leaves the key to the first waiter. Each returns its reply; or nil in any
--- other case, before it has changed the lock. That command and the rest of the batch then go to the later stages.
+-- other case, with the holders and waiters unchanged. That command and the rest of the batch then go to the later stages.
+-- By then join() may have raised the counter of places, which only leaves a gap in their numbers.
 --
 -- Neither step writes a heartbeat, whose score is minus its time, or a new expiry for the lock's keys. A command that
 -- needs one of those is left to the later stages too.
@@ -60,9 +61,10 @@ local function handOver(id, _, due, mark, lock, queue)
     return
   end
 
-  -- The two messages are those of notifyAdmitted(). A server that denies the channel counts as nobody hearing.
+  -- As in notifyAdmitted() of queue.lua, "turn" finds out whether the process listens, and only then does "yours" promise
+  -- the whole lease. A server that denies the channel counts as nobody hearing.
   local hearers = isOwn and 1 or tryCall('PUBLISH', channel, 'turn ' .. number .. ' ' .. lock)
-  local isHeard = hearers == 1 or (type(hearers) == 'number' and hearers > 0)
+  local isHeard = type(hearers) == 'number' and hearers > 0
   local endsAt = isHeard and now + lease or math.min(heartbeatAt, now) + PRESUMED_DEAD_MS
   call('ZREM', queue, id, limit)
   call('HDEL', lock, id)
