@@ -76,7 +76,7 @@ describe('on one server', () => {
       await hold(locks, 'b', { mode: 'shared' }),
       await hold(locks, 'b', { mode: 'shared' }),
     ];
-    contend(locks, 'b');
+    contend(locks, 'b', { wait: Infinity });
     await untilWaiting(locks, 'b', 1);
 
     const [headings, ...rows] = (await output(['list'], redis.url)).split('\n').map((line) => line.split(/ {2,}/));

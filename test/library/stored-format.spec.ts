@@ -102,6 +102,7 @@ describe('the stored format', () => {
     await kept.release();
     const wake = await until(() => messages.find(([, text]) => text.startsWith('wake')));
     expect(wake).toEqual([`lock:wake:${owner}`, whole('wake \\d+')]);
+    await locks.forceRelease('kept');
   });
 
   it('serves a waiter of the first release with the message and the short term that it expects', async () => {

@@ -13,6 +13,6 @@ export async function begin({ seed, sample }: Arguments, snapshot: string): Prom
   const all = await allMutants(sources);
   const compiler = new Compiler(snapshot, sources);
   const mutants = draw(all, seed, sample, (mutant) => compiler.accepts(mutant));
-  const trials = mutants.map(() => ({ passed: [], unsteady: [], seconds: 0 }));
+  const trials = mutants.map(() => ({ passed: [], testsRun: 0, unsteady: [], seconds: 0 }));
   return { seed, sample, commit, files, population: all.length, mutants, surveys: {}, trials };
 }

@@ -53,7 +53,7 @@ itWithIsolation(
     expect(output).toContain('caught by libs/redis-lock/src/late.spec.ts, "knows (what) is late"');
     expect(output).toContain('\n+export const isLate = (ms: number): boolean => ms >= 10;\n');
     expect(output).toMatch(
-      /SURVIVED, since no check reaches it\n(.*\n)+\+export const unused = \(\): boolean => false;/,
+      /SURVIVED, since no test reaches it\n(.*\n)+\+export const unused = \(\): boolean => false;/,
     );
     expect(output).toMatch(/\nmutants=7 caught=4 survived=3\n$/);
     expect(status).toBe(0);

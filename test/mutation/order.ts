@@ -3,19 +3,23 @@ import { type Check, LONG_SIMULATION, SHORT_SIMULATION } from './checks/checks.j
 import { lineAt, type Mutant } from './mutants/mutant.js';
 import type { Survey, SurveyedTest } from './survey/survey-log.js';
 
-/** The tests of one check that reach a mutant. */
+/** Tests of one check that reach a mutant. */
 export interface Selection {
+  /** It is the same in each resumed run. */
+  readonly name: string;
   readonly check: Check;
   readonly tests: readonly SurveyedTest[];
 }
 
 const START_UP_SECONDS = 3;
+/** Most mutants fail the first tests that reach them. So a few tests of many specs come before all the tests of one. */
+const FIRST_PART_SECONDS = 3;
 /** A check that has caught a mutant of the same file counts like this many rare words. */
 const WEIGHT_OF_A_CATCH = 30;
 /** The simulations are about everything, so they have fixed places. */
 const PLACES = new Map([
-  [SHORT_SIMULATION, 2],
-  [LONG_SIMULATION, 12],
+  [SHORT_SIMULATION, 3],
+  [LONG_SIMULATION, 20],
 ]);
 
 export const secondsOf = (tests: readonly SurveyedTest[]): number =>
@@ -24,6 +28,7 @@ export const secondsOf = (tests: readonly SurveyedTest[]): number =>
 export function selectionsFor(index: number, surveys: Record<Check, Survey>): Selection[] {
   return Object.entries(surveys)
     .map(([check, { tests, shared }]) => ({
+      name: check,
       check,
       tests: shared.includes(index) ? tests : tests.filter(({ reached }) => reached.includes(index)),
     }))
@@ -37,9 +42,13 @@ const wordsIn = (text: string): Set<string> =>
 /** Guesses which specs are about a mutant, from the rare words that they share with the lines around it. */
 export class Order {
   private readonly words: Map<Check, Set<string>>;
+  private readonly rarities = new Map<string, number>();
 
   constructor(specs: ReadonlyMap<Check, string>) {
     this.words = new Map([...specs].map(([check, text]) => [check, wordsIn(text)]));
+    const counts = new Map<string, number>();
+    for (const words of this.words.values()) for (const word of words) counts.set(word, (counts.get(word) ?? 0) + 1);
+    for (const [word, count] of counts) this.rarities.set(word, Math.log(specs.size / count));
   }
 
   /** The likeliest catch for each second comes first. `catchers` have caught other mutants of the file. */
@@ -59,6 +68,7 @@ export class Order {
 
     const sorted = selections
       .filter(({ check }) => !PLACES.has(check))
+      .flatMap((selection) => this.partsOf(selection, new Set([...nearby, ...inPath])))
       .map((selection) => ({ selection, worth: worth(selection) }))
       .toSorted((one, other) => other.worth - one.worth)
       .map(({ selection }) => selection);
@@ -67,14 +77,23 @@ export class Order {
     return sorted;
   }
 
+  /** The tests whose names fit the words best for their time, and the rest. */
+  private partsOf({ check, tests }: Selection, words: Set<string>): Selection[] {
+    const worth = ({ name, seconds }: SurveyedTest): number => (1 + this.rarityOf(words, wordsIn(name))) / (seconds + 0.3);
+    const first = new Set<SurveyedTest>();
+    let seconds = 0;
+    for (const test of tests.toSorted((one, other) => worth(other) - worth(one))) {
+      seconds += test.seconds;
+      if (first.size === 0 || seconds <= FIRST_PART_SECONDS) first.add(test);
+    }
+    return [
+      { name: `${check}, first part`, check, tests: tests.filter((test) => first.has(test)) },
+      { name: `${check}, second part`, check, tests: tests.filter((test) => !first.has(test)) },
+    ].filter((part) => part.tests.length > 0);
+  }
+
   /** Adds up, for each word that both sets have, how rare it is among the specs. */
   private rarityOf(words: Set<string>, others: Set<string>): number {
-    const specs = [...this.words.values()];
-    return [...words]
-      .filter((word) => others.has(word))
-      .reduce(
-        (sum, word) => sum + Math.log((specs.length + 1) / (specs.filter((spec) => spec.has(word)).length + 1)),
-        0,
-      );
+    return [...words].reduce((sum, word) => sum + (others.has(word) ? (this.rarities.get(word) ?? 0) : 0), 0);
   }
 }

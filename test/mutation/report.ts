@@ -6,12 +6,12 @@ export const placeOf = ({ file, start }: Mutant, text: string): string =>
   `${file.slice(LIBRARY.length + 1)}:${lineAt(text, start)}`;
 
 export function outcomeOf({ trials, surveys }: State, index: number): string {
-  const { caught, passed, seconds } = trials[index];
+  const { caught, testsRun, seconds } = trials[index];
   const time = `(${Math.round(seconds)} s)`;
   if (caught) return `caught by ${caught.check}${caught.test ? `, "${caught.test}"` : ''} ${time}`;
-  const reaching = selectionsFor(index, surveys).length;
-  if (reaching === 0) return 'SURVIVED, since no check reaches it';
-  return `SURVIVED ${passed.length} of the ${reaching} checks that reach it ${time}`;
+  const reaching = selectionsFor(index, surveys).flatMap(({ tests }) => tests).length;
+  if (reaching === 0) return 'SURVIVED, since no test reaches it';
+  return `SURVIVED ${testsRun} of the ${reaching} tests that reach it ${time}`;
 }
 
 /** The survivors as diffs, the tests that failed by chance, and the counts. */

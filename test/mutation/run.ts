@@ -67,19 +67,21 @@ export class MutationRun {
     const catchers = trials.flatMap(({ caught }, other) =>
       caught && mutants[other].file === mutant.file ? caught.check : [],
     );
-    const selections = selectionsFor(index, surveys).filter(({ check }) => !trial.passed.includes(check));
+    const selections = selectionsFor(index, surveys);
 
     for (const selection of this.order.sort(selections, mutant, text, catchers)) {
       if (trial.caught || trial.seconds >= this.args.budget) break;
-      const { check } = selection;
-      const verdict = await verdictOf(selection, (code, tests, timeout) => {
+      const { check, name } = selection;
+      if (trial.passed.includes(name)) continue;
+      const verdict = await verdictOf(selection, (code, options) => {
         copy.change(code === 'mutated' ? mutated : undefined);
-        return runCheck(copy, check, { tests, timeout });
+        return runCheck(copy, check, options);
       });
       trial.seconds += verdict.seconds;
       trial.unsteady.push(...verdict.unsteady);
       if (verdict.catch) trial.caught = { check, ...verdict.catch };
-      else trial.passed.push(check);
+      else trial.passed.push(name);
+      trial.testsRun += selection.tests.length;
       saveState(this.args.folder, this.state);
     }
     console.log(`mutant ${index + 1}/${mutants.length} ${placeOf(mutant, text)}: ${outcomeOf(this.state, index)}`);

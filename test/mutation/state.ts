@@ -7,7 +7,9 @@ import type { Survey } from './survey/survey-log.js';
 
 /** What has been tried on one mutant. */
 export interface Trial {
-  readonly passed: Check[];
+  /** The names of the selections that it has passed. */
+  readonly passed: string[];
+  testsRun: number;
   readonly unsteady: string[];
   seconds: number;
   caught?: Failure & { readonly check: Check };

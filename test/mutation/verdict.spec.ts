@@ -6,7 +6,7 @@ import { verdictOf } from './verdict.js';
 async function judge(failures: (string | undefined)[], check = 'a.spec.ts', message = 'failed') {
   const runs: string[] = [];
   const tests = ['a', 'b', 'c'].map((name) => ({ name, seconds: 1, reached: [] }));
-  const verdict = await verdictOf({ check, tests }, async (code, names) => {
+  const verdict = await verdictOf({ name: check, check, tests }, async (code, { tests: names = [] }) => {
     const test = failures[runs.push(`${code} ${names.join('')}`) - 1];
     return { log: '', seconds: 1, failure: test ? { test, message } : undefined };
   });

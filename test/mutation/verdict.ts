@@ -1,10 +1,10 @@
 // Decides whether a check catches a mutant. A failure that a busy machine could have caused is no catch.
 import { isSimulation } from './checks/checks.js';
-import type { Failure, Run } from './checks/run-check.js';
+import type { Failure, Run, RunOptions } from './checks/run-check.js';
 import { type Selection, secondsOf } from './order.js';
 
 /** Runs tests of the check, with the mutant or without it. */
-export type Runner = (code: 'mutated' | 'original', tests: string[], timeout: number) => Promise<Run>;
+export type Runner = (code: 'mutated' | 'original', options: RunOptions) => Promise<Run>;
 
 export interface Verdict {
   readonly catch?: Failure;
@@ -13,9 +13,16 @@ export interface Verdict {
   readonly seconds: number;
 }
 
-/** More than Jest gives a test, so that only a process that is stuck in a loop meets the timeout. */
-const HANG_SECONDS = 70;
-const SLOWDOWN = 3;
+/** A test has hung if it takes this much longer than `SLOWDOWN` times its time in the survey. */
+const HANG_SECONDS = 15;
+const SLOWDOWN = 4;
+
+function optionsFor(tests: Selection['tests']): RunOptions {
+  const testTimeout = HANG_SECONDS + SLOWDOWN * Math.max(...tests.map(({ seconds }) => seconds));
+  // Only a process that is stuck in a loop, where Jest cannot end the test, meets this timeout.
+  const timeout = 2 * HANG_SECONDS + SLOWDOWN * secondsOf(tests);
+  return { tests: tests.map(({ name }) => name), testTimeout, timeout };
+}
 
 /**
  * A test catches the mutant if it fails with it, then passes alone without it, and then fails alone with it. A violation
@@ -25,8 +32,7 @@ export async function verdictOf({ check, tests }: Selection, runner: Runner): Pr
   const unsteady: string[] = [];
   let seconds = 0;
   const failureOf = async (code: 'mutated' | 'original', chosen: typeof tests): Promise<Failure | undefined> => {
-    const names = chosen.map(({ name }) => name);
-    const run = await runner(code, names, HANG_SECONDS + SLOWDOWN * secondsOf(chosen));
+    const run = await runner(code, optionsFor(chosen));
     seconds += run.seconds;
     return run.failure;
   };

@@ -6,12 +6,22 @@ export const LONG_SIMULATION: Check = '--seed 2 --faults 10000';
 
 export const isSimulation = (check: Check): boolean => check.startsWith('--');
 
-/** The suites that run the source itself. The others need a build, an install or minutes for one test. */
-const SPECS = /^(libs|test\/(library|faults|postgres|ecosystem|simulation\/postgres))\/.*\.spec\.ts$/;
+/** The suites that run the source itself, each with Jest's arguments. The others need a build or an install. */
+const SUITES: Record<string, string> = {
+  'libs/': '--selectProjects=library',
+  'test/library/': '--selectProjects=library',
+  'test/faults/': '--selectProjects=faults',
+  'test/postgres/': '--selectProjects=postgres-store',
+  'test/simulation/postgres/': '--selectProjects=simulation',
+  'test/ecosystem/': '--config=test/ecosystem/jest.config.js',
+};
 /** These only compile, so they run no mutant. */
 const COMPILING_SPECS = /\/(types|docs)\.spec\.ts$/;
 
+export const suiteOf = (file: string): string | undefined =>
+  Object.entries(SUITES).find(([folder]) => file.startsWith(folder))?.[1];
+
 export function checksAmong(files: readonly string[]): Check[] {
-  const specs = files.filter((file) => SPECS.test(file) && !COMPILING_SPECS.test(file));
+  const specs = files.filter((file) => file.endsWith('.spec.ts') && suiteOf(file) && !COMPILING_SPECS.test(file));
   return files.includes('test/simulation/main.ts') ? [...specs, SHORT_SIMULATION, LONG_SIMULATION] : specs;
 }

@@ -1,8 +1,9 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { type Check, isSimulation } from './checks.js';
+import { type Check, isSimulation, suiteOf } from './checks.js';
 import type { Copy } from './copy.js';
 import { isolated } from './isolation.js';
 import { eventIn } from './test-events.js';
@@ -15,6 +16,8 @@ export interface RunOptions {
   readonly tests?: readonly string[];
   /** In seconds, for the whole run. */
   readonly timeout: number;
+  /** In seconds, for each test that sets no timeout of its own. */
+  readonly testTimeout?: number;
   readonly env?: NodeJS.ProcessEnv;
 }
 
@@ -30,15 +33,15 @@ export interface Run {
   readonly seconds: number;
 }
 
-function commandOf(check: Check, { tests }: RunOptions): string[] {
+function commandOf(copy: Copy, check: Check, { tests, testTimeout }: RunOptions): string[] {
   if (isSimulation(check)) return [process.execPath, '--import', 'tsx', 'test/simulation/main.ts', ...check.split(' ')];
-  const config = check.startsWith('test/ecosystem/') ? 'test/ecosystem/jest.config.js' : 'jest.config.js';
   const names = tests?.map((name) => name.replace(/[^\w ]/g, (sign) => `\\u${hex(sign)}`));
   return [
     [process.execPath, '--experimental-vm-modules', '--no-warnings', 'node_modules/jest/bin/jest.js'],
-    [`--config=${config}`, '--runInBand', '--forceExit', `--reporters=${REPORTER}`],
+    [suiteOf(check)!, '--runInBand', '--forceExit', `--reporters=${REPORTER}`],
     ...(names ? [`--testNamePattern=^(${names.join('|')})$`] : []),
-    ['--runTestsByPath', check],
+    testTimeout ? [`--testTimeout=${Math.ceil(testTimeout * 1000)}`] : [],
+    [`--cacheDirectory=${join(copy.root, '../jest-cache')}`, '--runTestsByPath', check],
   ].flat();
 }
 
@@ -58,7 +61,7 @@ function failureIn(log: string, output: string): Failure {
 export async function runCheck(copy: Copy, check: Check, options: RunOptions): Promise<Run> {
   writeFileSync(copy.log, '');
   // The wrapper may wait before it starts the check, and that time is not the check's.
-  const announced = ['sh', '-c', `echo '${STARTED}'; exec "$@"`, 'sh', ...commandOf(check, options)];
+  const announced = ['sh', '-c', `echo '${STARTED}'; exec "$@"`, 'sh', ...commandOf(copy, check, options)];
   const [program, ...args] = [...copy.wrapper, ...isolated(announced, options.timeout)];
   const child = spawn(program, args, {
     cwd: copy.root,
