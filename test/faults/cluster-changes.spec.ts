@@ -57,6 +57,7 @@ describe('a master that leaves a Cluster', () => {
 
     await cluster.migrate(slot);
     await ours.withLock('key', () => undefined);
+    await until(() => relays.at(-1)!.links.size === 0);
     await leaving.kill();
 
     await untilSubscribed(2, ...staying);

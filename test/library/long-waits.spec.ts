@@ -40,6 +40,19 @@ describe('under fake timers', () => {
       expect(gapsOf(starts)).toEqual([...doubling, 29_000 + 30_000, 30_000 + 250, 500]);
     });
 
+    it.each([
+      ['an error of its own after the stop', () => new Error('It fails.'), true, 1],
+      ['an AbortError before any stop', () => AbortSignal.abort().reason, false, 1],
+      ['an AbortError after the stop', () => AbortSignal.abort().reason, true, 0],
+    ])('logs %s only if that is a failure', async (_, error, stops, lines) => {
+      const locks = await boot();
+      const leadership = locks.lead('k', () => pause(100).then(() => Promise.reject(error())));
+      await advance(50);
+      if (stops) void leadership.stop();
+      await advance(100);
+      expect(logged).toHaveLength(lines);
+    });
+
     it("is bound by neither the module's wait nor its maxHold", async () => {
       const locks = await boot({ defaults: { wait: 100, maxHold: 200 } });
       const busy = messagesOn('busy');
@@ -54,6 +67,16 @@ describe('under fake timers', () => {
   });
 
   describe('a partition', () => {
+    it('has stopped only when its methods have ended', async () => {
+      const locks = await boot();
+      const events: string[] = [];
+      const partition = locks.partition('k', ['a'], () => pause(5000).then(() => events.push('ended')));
+      await advance(2000);
+      void partition.stop().then(() => events.push('stopped'));
+      await advance(4000);
+      expect(events).toEqual(['ended', 'stopped']);
+    });
+
     it('reads its ids again 10 s after they have been returned, and drops duplicates', async () => {
       const locks = await boot();
       const [readings, runs]: [number[], string[]] = [[], []];
@@ -103,6 +126,25 @@ describe('under fake timers', () => {
       );
       await advance(3000);
       expect([found.length, logged.length]).toEqual([7, 5]);
+    });
+  });
+
+  describe('the memory store', () => {
+    it('takes its fences from the clock, so that they also rise from one app to the next', async () => {
+      const locks = await boot();
+      expect(await locks.withLock('k', ({ fence }) => fence)).toBeGreaterThanOrEqual(Date.now() * 1000);
+    });
+
+    it('keeps holders and results while it drops thousands of keys that have expired', async () => {
+      const locks = await boot();
+      await hold(locks, 'held');
+      await locks.withLock('result', () => 'first', { once: true });
+      for (const round of [1, 2]) {
+        await together(3000, (index) => locks.withLock(`${round}:${index}`, () => {}, { minHold: 100 }));
+        await advance(200);
+      }
+      expect(await locks.tryAcquire('held')).toBeNull();
+      expect(await locks.withLock('result', () => 'second', { once: true })).toBe('first');
     });
   });
 

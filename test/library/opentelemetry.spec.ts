@@ -1,7 +1,9 @@
+import { channel } from 'node:diagnostics_channel';
+import { readFileSync } from 'node:fs';
 import { afterAll, beforeEach, expect, test } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { context, metrics, SpanStatusCode, trace } from '@opentelemetry/api';
-import { type Histogram, MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics';
+import { DataPointType, type Histogram, MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics';
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
 import { Locked } from 'nestjs-locked';
 import { instrumentLocks } from 'nestjs-locked/opentelemetry';
@@ -20,8 +22,9 @@ function startSdk() {
     tracerProvider: new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }),
     meterProvider: new MeterProvider({ readers: [reader] }),
     spans: (name: string) => exporter.getFinishedSpans().filter((span) => span.name === name),
+    scopes: async () => (await reader.collect()).resourceMetrics.scopeMetrics,
     async metric(name: string) {
-      const all = (await reader.collect()).resourceMetrics.scopeMetrics.flatMap((scope) => scope.metrics);
+      const all = (await this.scopes()).flatMap((scope) => scope.metrics);
       return all.find((metric) => metric.descriptor.name === name);
     },
     async points<T = number>(name: string) {
@@ -204,4 +207,43 @@ test('the gauges show a waiter in a process that has had no event yet', async ()
   contend(locks, 'k', { name: 'blocked' });
   expect(await sdk.points('lock.waiting')).toEqual([{ attributes: { 'lock.name': 'blocked' }, value: 1 }]);
   await locks.forceRelease('k');
+});
+
+test('the gauges stop too', async () => {
+  const { locks } = await bootApp({ connection: redis.url });
+  stop();
+  await hold(locks, 'k');
+  expect(await sdk.scopes()).toEqual([]);
+});
+
+test("each metric is as the manual's table says, with a description and the unit that dashboards rely on", async () => {
+  const event = { key: 'k', name: 'job', waited: 1, held: 1, reason: 'gone', outcome: 'ran', step: 'detached' };
+  const { locks } = await bootApp({ connection: redis.url });
+  await hold(locks, 'k');
+  const kinds = 'busy unavailable released lost once leader handover kept deadlock schedule rate partition'.split(' ');
+  for (const kind of kinds) channel(`nestjs-locked:${kind}`).publish({ ...event, isLeader: true, added: 1, removed: 0 });
+
+  const namesIn = (text: string) => text.match(/lock\.[a-z.]+/g) ?? [];
+  const rows = readFileSync('docs/operations.md', 'utf8').matchAll(/^\| (`lock\.[^|]+)\| ([^|]+)\|([^|]*)\|$/gm);
+  const documented = [...rows].flatMap(([, names, kind, attributes]) =>
+    namesIn(names).map((name) => [name, /histogram|gauge|up-down|counter/.exec(kind)![0], namesIn(attributes)]),
+  );
+  const [{ scope, metrics: all }] = await sdk.scopes();
+  const kindOf = (metric) =>
+    ({ [DataPointType.HISTOGRAM]: 'histogram', [DataPointType.GAUGE]: 'gauge' })[metric.dataPointType] ??
+    (metric.isMonotonic ? 'counter' : 'up-down');
+  const found = all.map((each) => [each.descriptor.name, kindOf(each), Object.keys(each.dataPoints[0].attributes)]);
+  expect([scope.name, new Set(found)]).toEqual(['nestjs-locked', new Set(documented)]);
+
+  const byUnit: Record<string, string[]> = {};
+  for (const { descriptor } of all) (byUnit[descriptor.unit] ??= []).push(descriptor.name.slice('lock.'.length));
+  expect(Object.fromEntries(Object.entries(byUnit).map(([unit, names]) => [unit, names.sort().join(' ')]))).toEqual({
+    s: 'hold.age hold.duration wait.duration',
+    '{call}': 'busy once rate schedule unavailable waiting',
+    '{key}': 'held kept leading lost',
+    '{step}': 'handovers',
+    '{deadlock}': 'deadlocks',
+    '{id}': 'assigned',
+  });
+  expect(all.filter(({ descriptor }) => !descriptor.description)).toEqual([]);
 });

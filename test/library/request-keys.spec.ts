@@ -136,6 +136,18 @@ describe.each(PLATFORMS)('@LockedRequest on %s', (platform) => {
     expect(await get('/carts/1/fallback')).toEqual([200, 'LOCK_BUSY http']);
   });
 
+  it("leaves the app's own Retry-After alone", async () => {
+    const patient = { canActivate: (context) => !!context.getArgByIndex(1).header('Retry-After', '30') };
+    @Controller()
+    class Reports {
+      @Get() @UseGuards(patient) @LockedRequest('report', { wait: 0 }) report() {}
+    }
+    const { url, locks } = await bootHttpApp({ connection: redis.url }, { controllers: [Reports] });
+    await hold(locks, 'report');
+    const busy = await fetch(url);
+    expect([busy.status, busy.headers.get('retry-after')]).toEqual([409, '30']);
+  });
+
   it('runs simultaneous requests one at a time across replicas, each once', async () => {
     const section = new Section();
     @Controller()

@@ -32,7 +32,15 @@ async function bootWatched() {
     };
   }
   const namesSent = () => seen.filter(({ inScript }) => !inScript).map(({ words }) => words[0].toLowerCase());
-  return { one, two, client, watch, namesSent };
+  /** The names of the commands that scripts run during the action, or until one has run `awaited`. */
+  async function inScripts(action: () => unknown, awaited?: string): Promise<string> {
+    const start = await mark();
+    await action();
+    if (awaited) await until(() => seen.slice(start).some(({ words }) => words[0].toLowerCase() === awaited));
+    const commands = seen.slice(start, await mark()).filter(({ inScript }) => inScript);
+    return commands.map(({ words }) => words[0].toLowerCase()).join(' ');
+  }
+  return { one, two, client, watch, namesSent, inScripts };
 }
 
 describe('commands sent to Redis', () => {
@@ -104,5 +112,28 @@ describe('commands sent to Redis', () => {
     await watch(async () => expect(await collect(one.list('listed:'))).toHaveLength(2));
     expect(namesSent().filter((name) => name === 'scan').length).toBeGreaterThan(1);
     expect(namesSent()).not.toContain('keys');
+  });
+});
+
+// The general path gives the same answers, so only its commands show that a fast path was missed.
+describe('the commands inside the script', () => {
+  it('are few for a free lock', async () => {
+    const { one, inScripts } = await bootWatched();
+    expect(await inScripts(() => one.withLock(randomUUID(), () => {}))).toBe('time set set mget del');
+  });
+
+  it('are few for joining a queue, and for handing the key to the first in it', async () => {
+    const { one, two, inScripts } = await bootWatched();
+    const key = randomUUID();
+    const join = (index: number) => contend([one, two][index % 2], key, { fair: true });
+    const callers = [join(0)];
+    await callers[0].entered;
+    const [joins, handOvers]: string[][] = [[], []];
+    for (let index = 1; index < 12; index++) joins.push(await inScripts(() => callers.push(join(index)), 'hincrby'));
+    for (const caller of callers.slice(0, 8)) handOvers.push(await inScripts(() => caller.entered.then(caller.release)));
+
+    // Some steps take more, since they come with a heartbeat or must write one.
+    expect(joins).toContain('time set zrangebyscore hget zscore pttl hincrby zadd hset zadd');
+    expect(handOvers).toContain('mget time zrangebyscore hget zscore pttl set publish zrem hdel hset zadd zadd publish');
   });
 });

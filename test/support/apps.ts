@@ -32,10 +32,21 @@ export type Platform = (typeof PLATFORMS)[number];
 /** The warnings and errors of this test. Nest has one logger for a process, so all apps write here. */
 export const logged: { level: 'warn' | 'error'; text: string }[] = [];
 
+/** A message that is empty, or from which a part is missing. */
+const HAS_A_GAP = /^$|^ |[:,] ?\.?$|[a-z,:] \.( |$)/;
+/** Every test fails in which the library logs such a message, whatever else it looks at. */
+const messagesWithGaps: unknown[] = [];
+
+function note(level: 'warn' | 'error', parts: unknown[]): void {
+  logged.push({ level, text: format(...parts) });
+  const isLibrary = /^(Redis|Postgres)Lock$/.test(String(parts.at(-1)));
+  if (isLibrary && HAS_A_GAP.test(String(parts[0]))) messagesWithGaps.push(parts[0]);
+}
+
 const logger = {
   log: () => {},
-  warn: (...parts: unknown[]) => logged.push({ level: 'warn', text: format(...parts) }),
-  error: (...parts: unknown[]) => logged.push({ level: 'error', text: format(...parts) }),
+  warn: (...parts: unknown[]) => note('warn', parts),
+  error: (...parts: unknown[]) => note('error', parts),
 };
 const appOptions = { logger, abortOnError: false };
 
@@ -57,6 +68,7 @@ afterEach(async () => {
     }
   }
   logged.length = 0;
+  for (const text of messagesWithGaps.splice(0)) failures.push(new Error(`This message has a gap: "${String(text)}"`));
   if (failures.length > 0) throw failures[0];
 });
 

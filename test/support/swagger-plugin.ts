@@ -17,6 +17,7 @@ function defineApp() {
     @Post('one') @LockedRequest('k') one() {}
     @Get('list') @LockedRequest('k') list() {}
     @Post('coded') @HttpCode(202) @LockedRequest('k') coded() {}
+    @Post('keyed') @LockedRequest('k:<headers.x-order>') keyed() {}
     @Post('empty') @LockedRequest('k') empty() {}
     @Post('own') @ApiCreatedResponse({ type: String }) @LockedRequest('k') own() {}
   }
@@ -53,6 +54,8 @@ export function testPluginMetadata(): void {
     expect(paths['/empty'].post!.responses).toEqual({ 201: { description: '' }, ...lock });
     expect(paths['/own'].post!.responses).toEqual({ 201: json({ type: 'string' }), ...lock });
     expect(paths['/inherited'].get!.responses).toEqual({ 200: json(receipt), ...lock });
+    const header = { name: 'x-order', in: 'header', required: true, schema: { type: 'string' } };
+    expect(paths['/keyed'].post!.parameters).toEqual([header]);
     expect(components!.schemas).toMatchObject({ Receipt: { required: ['id'] } });
   });
 }

@@ -145,6 +145,17 @@ describeOnEachStore('leaders', (boot) => {
     expect(seen[0]).toBe('booted');
   });
 
+  it('is named after its key, unless it has a name', async () => {
+    class Relays {
+      @Leader('outbox') outbox() {}
+      @Leader('inbox', { name: 'reader' }) inbox() {}
+    }
+    const events = messagesOn('leader');
+    await boot({}, { providers: [Relays] });
+    await until(() => events.length === 2);
+    expect(new Set(events.map(({ name }) => name))).toEqual(new Set(['outbox', 'reader']));
+  });
+
   it('withdraws a candidate as closing begins', async () => {
     const { one, first } = await boot();
     const holder = await hold(one, 'outbox');

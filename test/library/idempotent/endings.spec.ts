@@ -3,7 +3,7 @@ import { PassThrough } from 'node:stream';
 import { describe, expect, it } from '@jest/globals';
 import { BadRequestException, HttpException, StreamableFile, UseGuards, UseInterceptors } from '@nestjs/common';
 import { currentLock, HoldLocks, Locked, LockedRequest, RedisLockModule } from 'nestjs-locked';
-import { from, map, mergeMap, retry } from 'rxjs';
+import { from, map, mergeMap, race, retry } from 'rxjs';
 import { connect, logged, PLATFORMS, startRedis, useRedis } from '../../support/apps.js';
 import { expectGone, expectReplayOf } from '../../support/http-client.js';
 import { aborted, gate, hold, rejection, until } from '../../support/waiting.js';
@@ -26,6 +26,18 @@ describe.each(PLATFORMS)('the first request to an idempotent route on %s', (plat
       end.open();
       const repeat = await post();
       expect([repeat.status, repeat.json, repeat.isReplay, state.runs]).toEqual([status, { run: 1 }, true, 1]);
+    });
+
+    it("leaves a file's own headers, and those that the handler has set", async () => {
+      const handler: Handler = ({ response }) => {
+        response.header('Content-Disposition', 'inline').header('X-Receipt', '7');
+        return new StreamableFile(Buffer.from('a,b'), { type: 'text/csv', disposition: 'attachment' });
+      };
+      const { post, hangUp, end } = await serveSlowRoute(platform, handler);
+      await hangUp();
+      end.open();
+      const { headers } = await post();
+      expect(headers).toMatchObject({ 'content-type': 'text/csv', 'content-disposition': 'inline', 'x-receipt': '7' });
     });
 
     it('runs an Observable to its end', async () => {
@@ -54,6 +66,19 @@ describe.each(PLATFORMS)('the first request to an idempotent route on %s', (plat
       await hangUp();
       expectGone(await post());
     });
+  });
+
+  it('is a 410 if an interceptor answers with a success of its own while its handler runs', async () => {
+    const late = gate();
+    const accepting = { intercept: (_context, next) => race(next.handle(), from(late.opened).pipe(map(() => 'later'))) };
+    const setup = { decorators: [UseInterceptors(accepting)] };
+    const { post, end, started } = await serveSlowRoute(platform, counted, setup);
+    const first = post();
+    await started();
+    late.open();
+    expect((await first).status).toBe(201);
+    end.open();
+    expectGone(await post());
   });
 
   describe('that a timeout answers', () => {

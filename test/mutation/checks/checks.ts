@@ -15,13 +15,13 @@ const SUITES: Record<string, string> = {
   'test/simulation/postgres/': '--selectProjects=simulation',
   'test/ecosystem/': '--config=test/ecosystem/jest.config.js',
 };
-/** These only compile, so they run no mutant. */
-const COMPILING_SPECS = /\/(types|docs)\.spec\.ts$/;
+/** The first two only compile, so they run no mutant. The last takes a million locks, and minutes with the probes. */
+const UNSUITED_SPECS = /\/(types|docs|one-off-keys)\.spec\.ts$/;
 
 export const suiteOf = (file: string): string | undefined =>
   Object.entries(SUITES).find(([folder]) => file.startsWith(folder))?.[1];
 
 export function checksAmong(files: readonly string[]): Check[] {
-  const specs = files.filter((file) => file.endsWith('.spec.ts') && suiteOf(file) && !COMPILING_SPECS.test(file));
+  const specs = files.filter((file) => file.endsWith('.spec.ts') && suiteOf(file) && !UNSUITED_SPECS.test(file));
   return files.includes('test/simulation/main.ts') ? [...specs, SHORT_SIMULATION, LONG_SIMULATION] : specs;
 }
