@@ -24,6 +24,10 @@ export default {
   // Most of a test's time is spent waiting for a server, so two workers pay even on two cores. The suites that
   // wait the most get four, from their scripts in package.json.
   maxWorkers: 2,
+  // A worker keeps much of the memory of each test file, and would grow beyond 1 GB. Jest gives a worker only
+  // half a second to exit, which is too little for a large process on a busy machine.
+  workerIdleMemoryLimit: '400MB',
+  workerGracefulExitTimeout: 3000,
   projects: [
     project('library', 'libs/**/*.spec.ts', 'test/library/**/*.spec.ts'),
     { ...project('sample', 'apps/**/*.spec.ts', 'test/sample/**/*.spec.ts'), ...withRunningSample },

@@ -9,6 +9,8 @@ export default {
   testMatch: ['<rootDir>/test/ecosystem/*.spec.ts'],
   testTimeout: root.testTimeout,
   maxWorkers: root.maxWorkers,
+  workerIdleMemoryLimit: root.workerIdleMemoryLimit,
+  workerGracefulExitTimeout: root.workerGracefulExitTimeout,
   moduleNameMapper: {
     ...moduleNameMapper,
     // The library and test/support would find the root's Nest, and two copies do not know each other's classes. This
