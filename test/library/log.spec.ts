@@ -41,7 +41,8 @@ describe('the log', () => {
   });
 
   it('limits the rate of the warnings that it gives once, when it has given a hundred', async () => {
-    const callTwice = (index: number) => together(2, () => locks.onOneInstance(`job-${index}`, () => {}, { window: 1000 }));
+    const callTwice = (index: number) =>
+      together(2, () => locks.onOneInstance(`job-${index}`, () => {}, { window: 1000 }));
     await together(110, callTwice);
     expect(logged).toHaveLength(105);
   });

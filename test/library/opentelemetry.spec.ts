@@ -221,7 +221,8 @@ test("each metric is as the manual's table says, with a description and the unit
   const { locks } = await bootApp({ connection: redis.url });
   await hold(locks, 'k');
   const kinds = 'busy unavailable released lost once leader handover kept deadlock schedule rate partition'.split(' ');
-  for (const kind of kinds) channel(`nestjs-locked:${kind}`).publish({ ...event, isLeader: true, added: 1, removed: 0 });
+  for (const kind of kinds)
+    channel(`nestjs-locked:${kind}`).publish({ ...event, isLeader: true, added: 1, removed: 0 });
 
   const namesIn = (text: string) => text.match(/lock\.[a-z.]+/g) ?? [];
   const rows = readFileSync('docs/operations.md', 'utf8').matchAll(/^\| (`lock\.[^|]+)\| ([^|]+)\|([^|]*)\|$/gm);

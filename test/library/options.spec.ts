@@ -91,7 +91,7 @@ describe('module options', () => {
     [{ maxWaiters: 1.5 }, 'maxWaiters'],
     [{ drainTimeout: 'soon' }, 'drainTimeout'],
     [{ drainTimeout: '' }, 'drainTimeout'],
-    ...['5x', 'x5', '-5', '5.5', '0x10'].map((text): [any, string] => [{ maxWaiters: text }, "maxWaiters"]),
+    ...['5x', 'x5', '-5', '5.5', '0x10'].map((text): [any, string] => [{ maxWaiters: text }, 'maxWaiters']),
     ...['untrue', 'falsey', '1'].map((text): [any, string] => [{ leaders: text }, 'leaders']),
     [{ host: 'redis' }, 'host'],
     [{ defaults: { lease: 99 } }, 'lease'],
@@ -117,9 +117,12 @@ describe('module options', () => {
     expect(inspect(error)).not.toContain('hunter2');
   });
 
-  it.each(['x5', '5x', 'untrue'])('show the text %j as it was given, if it is neither a number nor a boolean', async (text) => {
-    expect((await rejection(bootApp({ connection: redis.url, maxWaiters: text as never }))).message).toContain(text);
-  });
+  it.each(['x5', '5x', 'untrue'])(
+    'show the text %j as it was given, if it is neither a number nor a boolean',
+    async (text) => {
+      expect((await rejection(bootApp({ connection: redis.url, maxWaiters: text as never }))).message).toContain(text);
+    },
+  );
 
   it('take booleans as text', async () => {
     const { locks } = await bootApp(

@@ -130,10 +130,13 @@ describe('the commands inside the script', () => {
     await callers[0].entered;
     const [joins, handOvers]: string[][] = [[], []];
     for (let index = 1; index < 12; index++) joins.push(await inScripts(() => callers.push(join(index)), 'hincrby'));
-    for (const caller of callers.slice(0, 8)) handOvers.push(await inScripts(() => caller.entered.then(caller.release)));
+    for (const caller of callers.slice(0, 8))
+      handOvers.push(await inScripts(() => caller.entered.then(caller.release)));
 
     // Some steps take more, since they come with a heartbeat or must write one.
     expect(joins).toContain('time set zrangebyscore hget zscore pttl hincrby zadd hset zadd');
-    expect(handOvers).toContain('mget time zrangebyscore hget zscore pttl set publish zrem hdel hset zadd zadd publish');
+    expect(handOvers).toContain(
+      'mget time zrangebyscore hget zscore pttl set publish zrem hdel hset zadd zadd publish',
+    );
   });
 });

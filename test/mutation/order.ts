@@ -79,7 +79,8 @@ export class Order {
 
   /** The tests whose names fit the words best for their time, and the rest. */
   private partsOf({ check, tests }: Selection, words: Set<string>): Selection[] {
-    const worth = ({ name, seconds }: SurveyedTest): number => (1 + this.rarityOf(words, wordsIn(name))) / (seconds + 0.3);
+    const worth = ({ name, seconds }: SurveyedTest): number =>
+      (1 + this.rarityOf(words, wordsIn(name))) / (seconds + 0.3);
     const first = new Set<SurveyedTest>();
     let seconds = 0;
     for (const test of tests.toSorted((one, other) => worth(other) - worth(one))) {

@@ -70,7 +70,9 @@ describe.each(PLATFORMS)('the first request to an idempotent route on %s', (plat
 
   it('is a 410 if an interceptor answers with a success of its own while its handler runs', async () => {
     const late = gate();
-    const accepting = { intercept: (_context, next) => race(next.handle(), from(late.opened).pipe(map(() => 'later'))) };
+    const accepting = {
+      intercept: (_context, next) => race(next.handle(), from(late.opened).pipe(map(() => 'later'))),
+    };
     const setup = { decorators: [UseInterceptors(accepting)] };
     const { post, end, started } = await serveSlowRoute(platform, counted, setup);
     const first = post();
