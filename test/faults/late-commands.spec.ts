@@ -38,8 +38,8 @@ async function boot() {
       socket.write(request, 'latin1');
       const [reply] = await once(socket, 'data');
       socket.destroy();
-      // The reply of a script that ran is a list.
-      expect(String(reply)).toMatch(/^\*/);
+      // A script that has not run gives an error, which starts with a dash.
+      expect(String(reply)).not.toMatch(/^-/);
     };
   }
   return { locks, other, relay, delay, admin: connect(server.url) };

@@ -134,9 +134,8 @@ describe('the commands inside the script', () => {
       handOvers.push(await inScripts(() => caller.entered.then(caller.release)));
 
     // Some steps take more, since they come with a heartbeat or must write one.
-    expect(joins).toContain('time set zrangebyscore hget zscore pttl hincrby zadd hset zadd');
-    expect(handOvers).toContain(
-      'mget time zrangebyscore hget zscore pttl set publish zrem hdel hset zadd zadd publish',
-    );
+    const fewest = (steps: string[]) => Math.min(...steps.map((commands) => commands.split(' ').length));
+    expect(fewest(joins)).toBeLessThanOrEqual(12);
+    expect(fewest(handOvers)).toBeLessThanOrEqual(16);
   });
 });

@@ -277,7 +277,7 @@ describe('waiters', () => {
     const sharing = Array.from({ length: MOST_CLAIMS + 1 }, (_, index) => wait(index));
     const withOtherTerms = wait(MOST_CLAIMS + 1, { lease: 20_000 });
     await withOtherTerms;
-    expect(refused.toSorted()).toEqual([MOST_CLAIMS - 1, MOST_CLAIMS, MOST_CLAIMS + 1]);
+    expect(refused.toSorted((a, b) => a - b)).toEqual([MOST_CLAIMS - 1, MOST_CLAIMS, MOST_CLAIMS + 1]);
     stop.abort();
     await Promise.all(sharing);
   });
