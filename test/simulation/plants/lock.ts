@@ -8,7 +8,9 @@ export const LOCK: Record<string, Plant> = {
     rule: 'held',
     about: "A release removes another's lock",
     scenario: 'renewal',
-    patches: [['store/redis/lua/release.lua', "if soleId == id then call('DEL', lock)", "if true then call('DEL', lock)"]],
+    patches: [
+      ['store/redis/lua/release.lua', "if soleId == id then call('DEL', lock)", "if true then call('DEL', lock)"],
+    ],
   },
   'one-more-permit': {
     rule: 'limits',
@@ -81,7 +83,11 @@ export const LOCK: Record<string, Plant> = {
     about: 'A shutdown never ends',
     scenario: 'hand-over',
     patches: [
-      ['core/shutdown.ts', 'await drain.waitUntil(() => drain.unfinished.earlier + drain.unfinished.later === 0);', 'await new Promise(() => {});'],
+      [
+        'core/shutdown.ts',
+        'await drain.waitUntil(() => drain.unfinished.earlier + drain.unfinished.later === 0);',
+        'await new Promise(() => {});',
+      ],
     ],
   },
 };
