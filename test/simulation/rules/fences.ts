@@ -22,9 +22,10 @@ export function fences(world: World): Rule {
     if (!Number.isSafeInteger(fence)) return violation('is not a safe integer');
     if (parent) return;
     // A call that only tries once keeps its own grant, if its scope got the key while the try was on its way.
+    // A scope's hold gets its number as it begins, so the numbers give that order even within one microsecond.
     // In the second release, a call can do so after a wait too.
     const mustReenter = (outer: Hold): boolean =>
-      outer.call.isWorking && ((call.wait > 0 && !isOld(call)) || outer.call.startedAt <= call.askedAt);
+      outer.call.isWorking && ((call.wait > 0 && !isOld(call)) || outer.call.number < call.number);
     if (call.outerHolds(key).some(mustReenter)) return violation("is not its caller's");
     if (call.inherits) return fence === call.inherits ? undefined : violation("is not its token's");
     // The rule `loans` checks the others that come from a token.
