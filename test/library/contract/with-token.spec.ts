@@ -3,7 +3,17 @@ import { describe, expect, it } from '@jest/globals';
 import { assertLocksHeld, currentLock, type LockService, outsideLocks } from 'nestjs-locked';
 import { of } from 'rxjs';
 import { borrow } from '../../support/tokens.js';
-import { aborted, contend, gate, hold, rejection, sleep, until, untilWaiting } from '../../support/waiting.js';
+import {
+  aborted,
+  contend,
+  gate,
+  hold,
+  rejection,
+  sleep,
+  until,
+  untilWaiting,
+  untilFree,
+} from '../../support/waiting.js';
 import { messagesOn } from '../messages.js';
 import { collect, expectKeptOut, letMistakesHappen, thrownBy } from '../probes.js';
 import { describeOnEachStore, itWithMessages } from './stores.js';
@@ -207,14 +217,23 @@ describeOnEachStore('withToken', (boot) => {
       expect(await takenKeys(one)).toEqual([]);
     });
 
-    it('stays lent for a nested call that outlives the function', async () => {
+    it('is spent at once, although a nested call outlives the function and keeps its key', async () => {
       const { one, two } = await boot();
       const token = await detached(one);
       const nested = await two.withToken(token, () => hold(two, last));
+      expect(await one.release(token, { wait: 0 })).toBe(false);
       expect(await takenKeys(one)).toEqual([last]);
-      expect(await rejection(one.release(token, { wait: 0 }))).toMatchObject(BUSY);
       expect(await nested.release()).toBe('done');
       expect(await takenKeys(one)).toEqual([]);
+    });
+
+    it('stays spent if a nested call outlives the function, and then lets the lease run out', async () => {
+      const { one, two } = await boot();
+      const token = await detached(one);
+      const nested = await two.withToken(token, () => hold(two, last), { lease: 1000, maxHold: 1000 });
+      await untilFree(one, last);
+      expect(await rejection(one.withToken(token, never))).toMatchObject({ code: 'LOCK_LOST', reason: 'gone' });
+      await rejection(nested.release());
     });
 
     it('borrows one permit, and leaves the other holders alone', async () => {

@@ -7,6 +7,9 @@ import { LockUsageError } from '../../errors.js';
 import { lazyResultError } from '../../lazy-results.js';
 import { signal as signalRule } from '../../settings/lock-settings.js';
 import { check } from '../../settings/rules.js';
+import type { Release } from '../../store/protocol.js';
+import { pause, retry } from '../../time/retry.js';
+import { RELEASE_PATIENCE_MS } from '../../time/timing.js';
 import { runLocked } from '../run.js';
 import { type ResumeOptions, TAKE_OVER_RULES, takeOverRequest } from './take-over.js';
 import { parseToken } from './token-text.js';
@@ -37,17 +40,18 @@ function borrowingRequest(core: Core, text: string, fn: TokenWork, options: With
   refuseInsideLoan(core, 'withToken', token);
   const { signal }: WithTokenOptions = options;
   // The call is reentrant whatever the module's defaults say, since a `holdLocks` scope keeps only reentrant locks.
-  return { ...takeOverRequest(core, token, options, { borrows: true, reentrant: true }), signal, work: workOf(fn) };
+  return {
+    ...takeOverRequest(core, token, options, { borrows: true, reentrant: true }),
+    signal,
+    work: workOf(core, fn),
+  };
 }
 
-function workOf(fn: TokenWork): Work {
+function workOf(core: Core, fn: TokenWork): Work {
   return async (lock, call) => {
     const { heldKeys } = call;
     let hasSucceeded = false;
-    call.onFinish((outcome) => {
-      endLoan(heldKeys, hasSucceeded && outcome === 'committed');
-      return undefined;
-    });
+    call.onFinish((outcome) => endLoan(core, heldKeys, hasSucceeded && outcome === 'committed'));
     for (const { key, settings } of heldKeys) announceStep('borrowed', key, settings.name);
     const result = await fn(lock);
     // The core refuses a result that has not run yet, such as an `Observable`, so such a result counts as a failure.
@@ -57,7 +61,7 @@ function workOf(fn: TokenWork): Work {
 }
 
 /** Decides what the releases will do: free the keys, or give them back to the token. */
-function endLoan(heldKeys: readonly HeldKey[], hasSucceeded: boolean): void {
+function endLoan(core: Core, heldKeys: readonly HeldKey[], hasSucceeded: boolean): Promise<void> | undefined {
   // If a lock was lost, the function may have stopped halfway, so the token stays valid for a retry. The exception is
   // `forceRelease`: it has removed one key for good, so no retry could succeed, and the other keys are freed.
   const isSpent = hasSucceeded && heldKeys.every(({ loss }) => !loss);
@@ -66,4 +70,22 @@ function endLoan(heldKeys: readonly HeldKey[], hasSucceeded: boolean): void {
     if (isSpent || isBroken) held.spendTokenOnRelease();
     if (!held.loss) announceStep(isSpent || isBroken ? 'released' : 'returned', held.key, held.settings.name);
   }
+  const outliving = isSpent ? heldKeys.filter(({ isInUse }) => isInUse) : [];
+  return outliving.length > 0 ? spendNow(core, outliving) : undefined;
+}
+
+/**
+ * The release usually spends the token. But a nested call that nobody awaits can keep a key long after `withToken` has
+ * resolved. If the lease ran out meanwhile, the loan would lapse, and the token would work a second time. So the token is
+ * then spent at once. Like a release, that is awaited for a moment, and repeated for one lease at most.
+ */
+function spendNow({ env, store }: Core, keys: readonly HeldKey[]): Promise<void> {
+  const shouldRetry = (answer: Release): boolean => answer.tag === 'failed' && !answer.permanent;
+  const spend = ({ claim, takeOver, settings }: HeldKey): Promise<Release> => {
+    const attempt = (): Promise<Release> => new Promise((reply) => store.tokens.spend(claim, takeOver!.secret, reply));
+    return retry(env, attempt, { shouldRetry, until: env.now() + settings.lease, keepsAlive: false });
+  };
+  const answered = new AbortController();
+  void Promise.all(keys.map(spend)).then(() => answered.abort());
+  return pause(env, RELEASE_PATIENCE_MS, answered.signal);
 }
