@@ -7,9 +7,9 @@ import { LockUsageError } from '../../errors.js';
 import { lazyResultError } from '../../lazy-results.js';
 import { signal as signalRule } from '../../settings/lock-settings.js';
 import { check } from '../../settings/rules.js';
-import type { Release } from '../../store/protocol.js';
-import { pause, retry } from '../../time/retry.js';
+import { pause } from '../../time/retry.js';
 import { RELEASE_PATIENCE_MS } from '../../time/timing.js';
+import { repeatForLease } from '../repeat-for-lease.js';
 import { runLocked } from '../run.js';
 import { type ResumeOptions, TAKE_OVER_RULES, takeOverRequest } from './take-over.js';
 import { parseToken } from './token-text.js';
@@ -79,13 +79,11 @@ function endLoan(core: Core, heldKeys: readonly HeldKey[], hasSucceeded: boolean
  * resolved. If the lease ran out meanwhile, the loan would lapse, and the token would work a second time. So the token is
  * then spent at once. Like a release, that is awaited for a moment, and repeated for one lease at most.
  */
-function spendNow({ env, store }: Core, keys: readonly HeldKey[]): Promise<void> {
-  const shouldRetry = (answer: Release): boolean => answer.tag === 'failed' && !answer.permanent;
-  const spend = ({ claim, takeOver, settings }: HeldKey): Promise<Release> => {
-    const attempt = (): Promise<Release> => new Promise((reply) => store.tokens.spend(claim, takeOver!.secret, reply));
-    return retry(env, attempt, { shouldRetry, until: env.now() + settings.lease, keepsAlive: false });
-  };
+function spendNow(core: Core, keys: readonly HeldKey[]): Promise<void> {
+  const spending = keys.map((held) =>
+    repeatForLease(core, held, (reply) => core.store.tokens.spend(held.claim, held.takeOver!.secret, reply)),
+  );
   const answered = new AbortController();
-  void Promise.all(keys.map(spend)).then(() => answered.abort());
-  return pause(env, RELEASE_PATIENCE_MS, answered.signal);
+  void Promise.all(spending).then(() => answered.abort());
+  return pause(core.env, RELEASE_PATIENCE_MS, answered.signal);
 }

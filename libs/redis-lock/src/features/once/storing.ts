@@ -3,9 +3,10 @@ import type { Core, Failure, HeldKey, ReleaseOutcome, RunningCall } from '../../
 import { shownKey } from '../../keys/key-spaces.js';
 import { processWide } from '../../process-wide.js';
 import { DEFAULT_KEEP_FOR_MS, keepForOf } from '../../settings/once-settings.js';
-import type { Release, ResultPayload } from '../../store/protocol.js';
-import { pause, retry } from '../../time/retry.js';
+import type { ResultPayload } from '../../store/protocol.js';
+import { pause } from '../../time/retry.js';
 import { RELEASE_PATIENCE_MS } from '../../time/timing.js';
+import { repeatForLease } from '../repeat-for-lease.js';
 import { announce } from './once-events.js';
 import type { Once } from './once-options.js';
 import { writeRecord } from './record.js';
@@ -82,15 +83,14 @@ async function store(core: Core, held: HeldKey, payload: ResultPayload): Promise
 }
 
 /** Stores the result without a release. Like a release, it is repeated for one lease at most. */
-async function write({ env, store }: Core, held: HeldKey, payload: ResultPayload): Promise<ReleaseOutcome> {
+async function write(core: Core, held: HeldKey, payload: ResultPayload): Promise<ReleaseOutcome> {
   let mayBeRepeat = false;
-  const attempt = async (): Promise<Release> => {
-    const answer = await new Promise<Release>((reply) => store.results.write(held.claim, payload, reply));
-    mayBeRepeat ||= answer.tag === 'failed' && answer.uncertain;
-    return answer;
-  };
-  const shouldRetry = (answer: Release): boolean => answer.tag === 'failed' && !answer.permanent;
-  const answer = await retry(env, attempt, { shouldRetry, until: env.now() + held.settings.lease, keepsAlive: false });
+  const answer = await repeatForLease(core, held, (reply) =>
+    core.store.results.write(held.claim, payload, (each) => {
+      mayBeRepeat ||= each.tag === 'failed' && each.uncertain;
+      reply(each);
+    }),
+  );
   if (answer.tag === 'failed') return { tag: 'unconfirmed', failure: answer };
   return answer.tag === 'gone' ? { tag: 'gone', mayBeRepeat, isWithinLease: !held.loss } : answer;
 }
