@@ -134,6 +134,7 @@ export class Episode {
         return world.violation('served', `After ${this.steps} steps, ${stuck} will not end.`);
       }
       const { step } = appointment;
+      world.server.lookAtLapsedLoans();
       world.running = step.process ?? world.running;
       const chosen = schedule && world.now < schedule.endsAt ? schedule.choose(world, step) : undefined;
       if (chosen) {

@@ -2,7 +2,7 @@ import { type Change, describeLock, readLock } from '../redis/ledger.js';
 import { EPOCH, type OwnedRedis } from '../redis/owned-redis.js';
 import type { SimulatedProcess } from './process.js';
 import type { Appointment } from './scheduler.js';
-import { NOTHING_STORED, type StoredLock, type StoreView } from './store.js';
+import { type Holder, NOTHING_STORED, type StoredLock, type StoreView } from './store.js';
 import { type Connection, isAboutLocks, type Packet, type SimulatedTransport } from './transport.js';
 import type { World } from './world.js';
 
@@ -44,6 +44,7 @@ export class Server implements StoreView {
   /** By process and key. */
   private readonly lateSigns = new Map<string, number>();
   private wipedAt = -Infinity;
+  private lookedForLapsesAt = 0;
   private lag: Lag | undefined;
 
   constructor(
@@ -113,6 +114,17 @@ export class Server implements StoreView {
   look(): void {
     const { locks } = this.redis.run(this.world.now, [], this.names);
     this.record(locks, { sender: undefined, isStray: false, orphans: true });
+  }
+
+  /**
+   * A hold that was lent goes back to its token when the borrower's lease ends, with no command. This runs before every
+   * step, since another step can be due at the very moment of the expiry, and come before the expiry's own.
+   */
+  lookAtLapsedLoans(): void {
+    const [since, now] = [this.lookedForLapsesAt, this.world.now];
+    this.lookedForLapsesAt = now;
+    const hasLapsed = ({ secret, kept, expiry }: Holder): boolean => !!secret && !kept && since < expiry && expiry <= now;
+    for (const { lock } of this.locks.values()) if (lock.holders.some(hasLapsed)) return this.look();
   }
 
   setClockBack(ms: number): void {
@@ -258,10 +270,6 @@ export class Server implements StoreView {
     if (known.expiring) known.expiring.cancelled = true;
     const next = Math.min(...known.lock.holders.map(({ expiry }) => (expiry > world.now ? expiry : Infinity)));
     if (next === Infinity) return;
-    known.expiring = world.after(next - world.now, () => {
-      // A hold that was lent goes back to its token at this moment, with no command.
-      if (known.lock.holders.some(({ secret, kept, expiry }) => secret && !kept && expiry === next)) this.look();
-      this.stepAtExpiry(key);
-    });
+    known.expiring = world.after(next - world.now, () => this.stepAtExpiry(key));
   }
 }
