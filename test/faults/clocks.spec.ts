@@ -1,7 +1,7 @@
 import { describe, expect, it } from '@jest/globals';
-import { bootApp, useRedis } from '../support/apps.js';
-import { addressOf, expectBusy, SLACK, stopwatch } from '../support/faults.js';
-import { contend, hold, sleep, untilWaiting } from '../support/waiting.js';
+import { bootApp, connect, startRedis, useRedis } from '../support/apps.js';
+import { addressOf, expectBusy, holdersKeyOn, LONG_LEASE, SLACK, stopwatch } from '../support/faults.js';
+import { aborted, contend, hold, sleep, untilFree, untilWaiting } from '../support/waiting.js';
 import { Worker } from '../support/worker.js';
 
 const HOUR = 3_600_000;
@@ -45,5 +45,21 @@ describe.each([
     await worker.take('abandoned', { lease: LEASE }).entered;
     await worker.kill();
     await contend(locks, 'abandoned', { wait: LEASE + 1000 + SLACK }).entered;
+  });
+});
+
+describe('a Redis whose clock was set back', () => {
+  it('frees a key when its method ends, even long after the process has counted the lease as over', async () => {
+    const server = await startRedis();
+    const { locks } = await bootApp({ connection: server.url });
+    const holder = await hold(locks, 'key', { lease: LEASE, maxHold: 10 });
+    expect(await aborted(holder.lock.signal)).toMatchObject({ reason: 'max-hold' });
+    // Setting the clock back has this effect on a lease.
+    expect(await connect(server.url).pexpire((await holdersKeyOn(server, 'key'))!, LONG_LEASE)).toBe(1);
+
+    await sleep(2 * LEASE);
+    await expectBusy(locks, 'key');
+    await holder.release().catch(() => undefined);
+    await untilFree(locks, 'key');
   });
 });

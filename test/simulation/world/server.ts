@@ -123,7 +123,8 @@ export class Server implements StoreView {
   lookAtLapsedLoans(): void {
     const [since, now] = [this.lookedForLapsesAt, this.world.now];
     this.lookedForLapsesAt = now;
-    const hasLapsed = ({ secret, kept, expiry }: Holder): boolean => !!secret && !kept && since < expiry && expiry <= now;
+    const hasLapsed = ({ secret, kept, expiry }: Holder): boolean =>
+      !!secret && !kept && since < expiry && expiry <= now;
     for (const { lock } of this.locks.values()) if (lock.holders.some(hasLapsed)) return this.look();
   }
 

@@ -9,7 +9,7 @@ import type { Failure, Refusal, ReleaseOutcome } from '../interface.js';
 import type { ListNode } from '../linked-list.js';
 import { LEASE_TOO_SHORT, noAnswerFrom } from '../refusals.js';
 import { Alarm, type AlarmListener, type Scheduler } from '../scheduler.js';
-import type { Asking, Event, Held, Queued, ReleasePlan, Releasing, State } from './claim-states.js';
+import type { Asking, Event, Held, Lost, Queued, ReleasePlan, Releasing, State } from './claim-states.js';
 
 /** For how long after a grant an instance may pass the key among its own callers, before other instances get it. */
 const PASSING_MS = 5;
@@ -23,7 +23,7 @@ export interface ClaimHost {
   readonly env: Environment;
   readonly scheduler: Scheduler;
   readonly store: ClaimStore;
-  /** Every claim that is not done, by its id. */
+  /** Every claim that is not done, by its id, apart from those that were lost over a lease ago. */
   readonly live: ChurningMap<number, Claim>;
 }
 
@@ -96,11 +96,11 @@ const TRANSITIONS: { [E in Event as E['tag']]: Row<E> } = {
   granted: { asking: onGrantNotice, queued: onGrantNotice, held: null, lost: null, releasing: null, done: null },
   evicted: { asking: noteEviction, queued: noteEviction, held: onEviction, lost: null, releasing: null, done: null },
   wake: { asking: askSoon, queued: ask, held: retryRenewal, lost: null, releasing: retryRelease, done: null },
-  alarm: { asking: null, queued: ask, held: watchLease, lost: finish, releasing: continueRelease, done: null },
+  alarm: { asking: null, queued: ask, held: watchLease, lost: untrack, releasing: continueRelease, done: null },
   renewal: { asking: null, queued: null, held: onRenewal, lost: null, releasing: null, done: null },
   refresh: { asking: null, queued: null, held: renewNow, lost: null, releasing: null, done: null },
   lose: { asking: null, queued: null, held: lose, lost: null, releasing: null, done: null },
-  leave: { asking: leave, queued: leave, held: leave, lost: leave, releasing: null, done: leaveTooLate },
+  leave: { asking: leave, queued: leave, held: leave, lost: leaveAfterLoss, releasing: null, done: leaveTooLate },
   'release-reply': { asking: null, queued: null, held: null, lost: null, releasing: onReleaseReply, done: null },
   closed: { asking: finish, queued: finish, held: finish, lost: finish, releasing: finish, done: null },
 };
@@ -224,13 +224,24 @@ function onEviction(claim: Claim, state: Held, now: number, { fence }: EventOf<'
 
 function lose(claim: Claim, _state: Held, now: number, { reason }: { reason: LossReason }): void {
   claim.state = { tag: 'lost' };
-  // One lease after the claim's last request has arrived, the store has nothing of it, and no release is left to send.
+  // One lease after the claim's last request has arrived, the store sends no more notices about it.
   const lastArrivalAt = claim.storeMayHave === 'stray' ? now + STRAY_REQUEST_MS : now;
   claim.host.scheduler.set(claim.alarm, lastArrivalAt + claim.request.terms.lease, false);
   claim.holder?.lost(reason);
 }
 
+/** The holder of a lost key may never release it, so the app keeps the claim in memory no longer than it must. */
+function untrack({ host, request }: Claim): void {
+  host.live.delete(request.id);
+}
+
 // ---- Giving the key up
+
+/** The release is sent however long ago the lease ended. A store whose clock was set back still has the holder. */
+function leaveAfterLoss(claim: Claim, state: Lost, now: number, plan: ReleasePlan): void {
+  claim.host.live.set(claim.request.id, claim);
+  leave(claim, state, now, plan);
+}
 
 function leave(claim: Claim, state: State, now: number, plan: ReleasePlan): void {
   // A request that is on its way may be taking the key. The store runs the release after it.
@@ -308,7 +319,7 @@ function notify(plan: ReleasePlan, outcome: ReleaseOutcome): void {
   listener?.(outcome);
 }
 
-/** Every claim ends here. */
+/** Every claim ends here, unless it was lost and is never released. */
 function finish(claim: Claim, state: State): void {
   claim.state = { tag: 'done' };
   claim.host.scheduler.clear(claim.alarm);
