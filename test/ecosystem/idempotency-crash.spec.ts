@@ -1,16 +1,14 @@
 // What the repeat of a request to an @Idempotent route gets after its process was killed.
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import { fileURLToPath } from 'node:url';
 import { expect, test } from '@jest/globals';
 import { afterTest, connect, PLATFORMS, startRedis } from '../support/apps.js';
+import { compiled } from '../support/compiled.js';
 import { expectReplayOf, send } from '../support/http-client.js';
 import { rejection, until } from '../support/waiting.js';
 
-const MAIN = fileURLToPath(new URL('../support/payments-main.ts', import.meta.url));
-
 async function startInstance(platform: string, redis: string) {
-  const child = fork(MAIN, [platform, redis], { execArgv: ['--import', 'tsx'] });
+  const child = fork(await compiled('test/support/payments-main.ts'), [platform, redis], { execArgv: [] });
   const exited = once(child, 'close');
   const kill = () => (child.kill('SIGKILL'), exited);
   afterTest(kill);

@@ -2,6 +2,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { expect, it } from '@jest/globals';
 import { afterTest, bootApp, type ModuleOptions, startRedis } from '../support/apps.js';
+import { compiled } from '../support/compiled.js';
 import { forThisTest, LONG_LEASE, SLACK, stopwatch } from '../support/faults.js';
 import { SentinelTopology } from '../support/topologies.js';
 import { until, untilWaiting } from '../support/waiting.js';
@@ -9,9 +10,8 @@ import { until, untilWaiting } from '../support/waiting.js';
 const PATIENCE = 45_000;
 
 async function startReplica(options: ModuleOptions, lease: number) {
-  const child = fork('test/support/scripts/leader.ts', [JSON.stringify({ options, lease })], {
-    execArgv: ['--import', 'tsx'],
-  });
+  const program = await compiled('test/support/scripts/leader.ts');
+  const child = fork(program, [JSON.stringify({ options, lease })], { execArgv: [] });
   afterTest(() => child.kill('SIGKILL'));
   const messages: any[] = [];
   child.on('message', (message) => messages.push(message));

@@ -1,14 +1,12 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import { fileURLToPath } from 'node:url';
 import { expect, it, jest } from '@jest/globals';
 import { afterTest, bootApp, PLATFORMS, startRedis } from '../support/apps.js';
+import { compiled } from '../support/compiled.js';
 import { rejection, until, untilFree, untilWaiting } from '../support/waiting.js';
 
-const MAIN = fileURLToPath(new URL('../support/payments-main.ts', import.meta.url));
-
 async function startReplica(platform: string, redis: string, charges: number[]) {
-  const child = fork(MAIN, [platform, redis], { execArgv: ['--import', 'tsx'] });
+  const child = fork(await compiled('test/support/payments-main.ts'), [platform, redis], { execArgv: [] });
   const exited = once(child, 'close');
   const kill = () => (child.kill('SIGKILL'), exited);
   afterTest(kill);

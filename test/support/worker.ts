@@ -1,9 +1,9 @@
 // Runs Nest apps in child processes, so that a test can kill, freeze or terminate a real holder or waiter.
 import { type ChildProcess, fork } from 'node:child_process';
 import { EventEmitter, once } from 'node:events';
-import { fileURLToPath } from 'node:url';
 import type { LockOptions } from 'nestjs-locked';
 import { afterTest, type ModuleOptions } from './apps.js';
+import { compiled } from './compiled.js';
 import type { Address } from './topology.js';
 
 export interface WorkerSetup {
@@ -62,8 +62,8 @@ export class Worker {
 
   /** Resolves once the app has booted. The process is killed when the test ends. */
   static async start(setup: WorkerSetup): Promise<Worker> {
-    const main = fileURLToPath(new URL('worker-main.ts', import.meta.url));
-    const worker = new Worker(fork(main, [JSON.stringify(setup)], { execArgv: ['--import', 'tsx', '--expose-gc'] }));
+    const main = await compiled('test/support/worker-main.ts');
+    const worker = new Worker(fork(main, [JSON.stringify(setup)], { execArgv: ['--expose-gc'] }));
     afterTest(() => worker.kill());
     const booted = await Promise.race([worker.next(0, 'entered').then(() => true), worker.exited.then(() => false)]);
     if (!booted) throw new Error('The worker ended before its app had booted.');
