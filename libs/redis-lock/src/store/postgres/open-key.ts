@@ -1,6 +1,6 @@
 import type { Timer } from '../../time/environment.js';
 import { applyRule, type Command } from '../rule/rule.js';
-import { type Claimant, type Holder, type KeyState, UNUSED } from '../rule/state.js';
+import { type Claimant, hasClaim, type KeyState, UNUSED } from '../rule/state.js';
 import type { Context, Message } from '../rule/step.js';
 import { escapeText, rowId } from './row-format.js';
 
@@ -96,9 +96,6 @@ export class OpenKey {
     );
   }
 }
-
-/** Holds of the other kinds have outlasted their claims. */
-export const hasClaim = ({ kind }: Holder): boolean => kind === 'claim' || kind === 'offer';
 
 /** The numbers of the instance's claims among `claimants`. */
 export function claimsOf(instance: string, claimants: readonly Claimant[]): number[] {

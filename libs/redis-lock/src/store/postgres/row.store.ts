@@ -12,10 +12,10 @@ import {
 import { HEARTBEAT_MS } from '../rule/heartbeats.js';
 import type { Command } from '../rule/rule.js';
 import { type Answered, CLOSED, RuleStore } from '../rule/rule.store.js';
-import { type Claimant, type KeyState, lastDeadline, nextDeadline } from '../rule/state.js';
+import { type Claimant, hasClaim, type KeyState, lastDeadline, nextDeadline } from '../rule/state.js';
 import { Driver } from './driver.js';
 import { decodeMessage } from './messages.js';
-import { claimsOf, hasClaim, OpenKey, type Pending } from './open-key.js';
+import { claimsOf, OpenKey, type Pending } from './open-key.js';
 import { escapeText } from './row-format.js';
 import type { Rows } from './rows.js';
 

@@ -63,6 +63,9 @@ export const UNUSED: KeyState = { holders: [], waiters: [], aliveUntil: {}, fenc
 
 export const isSame = (a: Claimant, b: Claimant): boolean => a.claim === b.claim && a.instance === b.instance;
 
+/** Whether the hold still belongs to its claim. Holds of the other kinds have outlasted their claims. */
+export const hasClaim = ({ kind }: Holder): boolean => kind === 'claim' || kind === 'offer';
+
 /** The fields of a hold that is lent on these terms. */
 export function onLoan(loan: Loan): Pick<Holder, 'loan' | 'expiresAt'> {
   return { loan, expiresAt: Math.max(loan.leaseEndsAt, loan.tokenExpiresAt) };

@@ -1,6 +1,6 @@
 import { type Grant, type LockHolder, MAX_PASSES } from '../protocol.js';
 import { DETACHED_OWNER } from '../tokens.js';
-import { type Claimant, type Holder, isSame, type KeyState } from './state.js';
+import { type Claimant, hasClaim, type Holder, isSame, type KeyState } from './state.js';
 
 /** All that the rule knows besides a key's state and the command. */
 export interface Context {
@@ -83,9 +83,7 @@ export class Step {
    */
   holdOf(claim: number): Holder | undefined {
     const claimant = this.claimant(claim);
-    return this.state.holders.find(
-      (each) => isSame(each, claimant) && (each.kind === 'claim' || each.kind === 'offer'),
-    );
+    return this.state.holders.find((each) => isSame(each, claimant) && hasClaim(each));
   }
 
   /**
