@@ -1,0 +1,123 @@
+// Stores on the simulated rows, for tests that choose each step themselves. Nothing here is random.
+import { RowStore } from '../../../libs/redis-lock/src/store/postgres/row.store.js';
+import type { Batch, BatchOutcome } from '../../../libs/redis-lock/src/store/postgres/rows.js';
+import { PLAIN_RELEASE } from '../../../libs/redis-lock/src/store/protocol.js';
+import { HandClock } from '../../support/hand-clock.js';
+import { SimulatedServer } from './server.js';
+
+const TERMS = { limit: 1, weight: 1, lease: 600_000, name: 'unnamed', label: undefined };
+
+/** The link of one store to the server. */
+class Line {
+  hearsMessages = true;
+  roundTrip = 1;
+  readonly sent: (Batch & { at: number })[] = [];
+  /** Runs as a statement arrives. What it returns is the answer, in place of the server's. */
+  meddle: ((batch: Batch) => BatchOutcome | undefined) | undefined;
+
+  constructor(
+    private readonly clock: HandClock,
+    private readonly serve: (batch: Batch) => BatchOutcome,
+  ) {}
+
+  run(batch: Batch, reply: (outcome: BatchOutcome) => void): void {
+    this.sent.push({ ...batch, at: this.clock.now() });
+    this.clock.setTimer(this.roundTrip, () => reply(this.meddle?.(batch) ?? this.serve(batch)));
+  }
+}
+
+/** The test plays the core: it makes the claims, and may set their `stage`. */
+export class SteeredStore extends RowStore {
+  readonly name = 'PostgreSQL';
+  readonly outages = undefined as never;
+  list = undefined as never;
+  readonly notices: object[] = [];
+  private readonly claims: any[] = [];
+
+  constructor(
+    readonly line: Line,
+    instance: string,
+    private readonly clock: HandClock,
+  ) {
+    super(line, { prefix: '', instance }, clock);
+    this.listen({
+      notify: (claim, notice) => void this.notices.push({ claim, ...notice }),
+      notifyAll() {},
+      stageOf: (id) => this.claims[id - 1]?.stage ?? 'ended',
+    });
+  }
+
+  async open(): Promise<void> {}
+  async close(): Promise<void> {
+    this.stop();
+  }
+
+  /** Resolves to the claim, with its `answer`. It stays `asking` if it is queued, or if the store failed. */
+  ask(key: string, terms: object = {}, manner = 'queue'): Promise<any> {
+    const claim = { id: this.claims.length + 1, key, manner, terms: { ...TERMS, ...terms }, place: 0, stage: 'asking' };
+    this.claims.push(claim);
+    return this.askAgain(claim);
+  }
+
+  askAgain(claim): Promise<any> {
+    return new Promise((resolve) =>
+      this.acquire(claim, (answer) => {
+        const stage = { granted: 'later', busy: 'ended' }[answer.tag] ?? claim.stage;
+        resolve(Object.assign(claim, { answer, stage }));
+      }),
+    );
+  }
+
+  /** Like `ask`, and lets the time pass that this takes. */
+  take(key: string, terms?: object, manner?: string): Promise<any> {
+    return this.clock.until(this.ask(key, terms, manner));
+  }
+
+  prolong(claim): Promise<any> {
+    return new Promise((resolve) => this.renew(claim, claim.answer.fence, resolve));
+  }
+
+  leave(claim, order: object = {}): Promise<any> {
+    const whole = { ...PLAIN_RELEASE, grantedFence: claim.answer.fence ?? 0, ...order };
+    claim.stage = 'later';
+    return new Promise((resolve) =>
+      this.release(claim, whole, (answer) => {
+        if (answer.tag !== 'failed') claim.stage = 'ended';
+        resolve(answer);
+      }),
+    );
+  }
+
+  /** The statements since the last call. */
+  statements(): Line['sent'] {
+    return this.line.sent.splice(0);
+  }
+}
+
+/** A server, and two stores that know its time. */
+export async function steered() {
+  const clock = new HandClock();
+  const stores = new Map<string, SteeredStore>();
+  const world = {
+    get now() {
+      return clock.now();
+    },
+    reach() {},
+    violate(what: string) {
+      throw new Error(what);
+    },
+    notify(name: string, text: string) {
+      if (stores.get(name)!.line.hearsMessages) clock.defer(() => stores.get(name)!.hear(text));
+    },
+  };
+  const server = new SimulatedServer(world as never, undefined);
+  function start(name: string): SteeredStore {
+    const instance = `${name}:1/nonce`;
+    stores.set(instance, new SteeredStore(new Line(clock, (batch) => server.run(batch, instance)), instance, clock));
+    return stores.get(instance)!;
+  }
+  const [one, two] = [start('one'), start('two')];
+  await clock.until(Promise.all([one.inspect('k'), two.inspect('k')]));
+  for (const store of [one, two]) store.statements();
+  return { clock, server, one, two, start };
+}
