@@ -19,7 +19,8 @@ local function inspect()
   local soleId, record = soleHolder()
   if soleId then
     local expiresIn = call('PTTL', lock)
-    return { 0, expiresIn > 0 and describe(soleId, record, expiresIn) or nil }
+    -- A key lasts through the millisecond in which its TTL is 0, and a try would still find it taken.
+    return { 0, expiresIn >= 0 and describe(soleId, record, expiresIn) or nil }
   end
   local state = { countWaiters() }
   local holders = call('ZRANGEBYSCORE', queue, now + 1, EXPIRIES_TO, 'WITHSCORES')
