@@ -37,13 +37,14 @@ export function insideScopes(core: Core, request: LockRequest): LockRequest {
   const scopes = openScopes(core);
   if (scopes.length === 0) return request;
   const { settings } = request;
-  const refuseAtOnce: Step = {
-    beforeWait() {
-      refuseAfterLoss(scopes);
-      return PROCEED;
-    },
+  // A refusal from a step is part of the wait, so the call's time limit also covers the release of the keys that it got.
+  const proceedUnlessLost = (): typeof PROCEED => {
+    refuseAfterLoss(scopes);
+    return PROCEED;
   };
+  const refusing: Step = { beforeWait: proceedUnlessLost, beforeWork: proceedUnlessLost };
   const work: Work = (lock, call) => {
+    // A later step may have taken its time, and a run without the lock has had no `beforeWork`.
     refuseAfterLoss(scopes);
     for (const { key, scope } of settings.reentrant ? call.moveToScopes() : []) {
       ScopeStep.restartWaitsFor(scope, key.key);
@@ -52,7 +53,7 @@ export function insideScopes(core: Core, request: LockRequest): LockRequest {
     }
     return request.work(lock, call);
   };
-  return { ...request, work, steps: [...(request.steps ?? []), refuseAtOnce] };
+  return { ...request, work, steps: [...(request.steps ?? []), refusing] };
 }
 
 /** Lets the calls of a scope that wait for one key all have it, once the first of them has. */
