@@ -1,6 +1,7 @@
 import { marker } from '../markers.js';
 import type { Holder, StoredLock, Waiter } from '../world/store.js';
 import type { Call } from '../workload/call.js';
+import { scopesOf } from '../workload/features/scopes.js';
 import type { World } from '../world/world.js';
 import { backersOf, holdersOf, isOld, ms, type Rule, soleBackerOf, staysInLine } from './rule.js';
 
@@ -32,6 +33,18 @@ export function order(world: World): Rule {
     );
   }
 
+  /** Such a call has no place of its own in the queue for as long as the earlier call of its scope waits. */
+  function waitsBehindSibling(call: Call): boolean {
+    const scopes = scopesOf(call).filter(({ endedAt }) => endedAt >= call.askedAt);
+    const isAhead = (other: Call): boolean =>
+      other.number < call.number &&
+      other.wait > 0 &&
+      other.keys.includes(call.keys[0]) &&
+      Math.min(other.startedAt, other.settledAt) >= call.askedAt &&
+      scopesOf(other).some((scope) => scopes.includes(scope));
+    return call.limit > 1 && scopes.length > 0 && world.calls.some(isAhead);
+  }
+
   function whyFirst(first: Call, second: Call, grantedAt: number): string | undefined {
     if (!first.isPlain || first.number > second.number || first.wait === 0) return undefined;
     if (isOld(first) || !staysInLine(world, first)) return undefined;
@@ -41,6 +54,7 @@ export function order(world: World): Rule {
       if (!isFair(first) && !isFair(second) && !isExcused(first, grantedAt)) return 'it came first in their process';
     }
     if (!isFair(first) || !(isFair(second) || second.isShared) || isExcused(first, grantedAt)) return undefined;
+    if (waitsBehindSibling(first)) return undefined;
     if (!isNeighbour && first.askedAt + 3 * world.moment > second.askedAt) return undefined;
     // Those that may hold together are granted in order, but their grants can arrive in any.
     const mayHaveGrant = holdersOf(world, first.keys[0]).some(({ process }) => process === first.process);
