@@ -1,4 +1,4 @@
-import { expect, it } from '@jest/globals';
+import { expect, it, jest } from '@jest/globals';
 import { ChurningMap } from './churning-map.js';
 
 it.each([3, 1000])('keeps %i entries, in their order, while thousands of others come and go', (kept) => {
@@ -12,5 +12,18 @@ it.each([3, 1000])('keeps %i entries, in their order, while thousands of others 
     expect(map.get(key)).toBeUndefined();
   }
   expect(map.values()).toEqual(names);
-  expect(map.size).toBe(kept);
+});
+
+it.each([
+  [3, 10],
+  [1280, 2],
+])('with %i entries starts over %i times in 2,560 deletions, so that copying costs little for each', (kept, copies) => {
+  const map = new ChurningMap<number, string>();
+  for (let key = 0; key < kept; key++) map.set(key, 'kept');
+  // A copy is made by going through the old map.
+  const goThrough = jest.spyOn(Map.prototype, Symbol.iterator);
+  for (let deletion = 0; deletion < 2560; deletion++) map.delete(-1);
+  const { length } = goThrough.mock.calls;
+  goThrough.mockRestore();
+  expect(length).toBe(copies);
 });

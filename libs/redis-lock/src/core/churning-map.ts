@@ -12,10 +12,6 @@ export class ChurningMap<K, V> {
   private entries = new Map<K, V>();
   private deletions = 0;
 
-  get size(): number {
-    return this.entries.size;
-  }
-
   get(key: K): V | undefined {
     return this.entries.get(key);
   }
