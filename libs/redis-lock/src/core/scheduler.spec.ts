@@ -63,4 +63,33 @@ describe('the scheduler', () => {
     scheduler.clear(awaited);
     expect(time.timer.isNeeded).toBe(false);
   });
+
+  it('leaves its timer alone for an alarm that is not the soonest, and sleeps for 300 ms at most', () => {
+    const { time, scheduler } = steppedTime();
+    const [first, later, sooner] = [new Bell().alarm, new Bell().alarm, new Bell().alarm];
+    scheduler.set(first, 5000);
+    const { timer } = time;
+    scheduler.set(later, 300);
+    scheduler.clear(later);
+    expect([timer.at, time.timer === timer]).toEqual([300, true]);
+    scheduler.set(sooner, 299);
+    expect(time.timer.at).toBe(299);
+  });
+
+  it('sets one timer for all the alarms that are set while others ring, even if one of those throws', () => {
+    const { time, scheduler, runUntil } = steppedTime();
+    const [{ alarm, rang }, timersSeen] = [new Bell(), new Set()];
+    const failing = new Alarm({
+      onAlarm() {
+        scheduler.set(alarm, 20);
+        timersSeen.add(time.timer);
+        throw new Error('a subscriber');
+      },
+    });
+    scheduler.set(failing, 10);
+    timersSeen.add(time.timer);
+    expect(() => runUntil(10)).toThrow('a subscriber');
+    runUntil(100);
+    expect([timersSeen.size, rang]).toEqual([1, [20]]);
+  });
 });

@@ -1,3 +1,4 @@
+import { getEventListeners } from 'node:events';
 import { describe, expect, it } from '@jest/globals';
 import type { Environment } from './environment.js';
 import { backoff, pause, retry } from './retry.js';
@@ -25,6 +26,13 @@ it('sets no timer for a pause whose signal has aborted', async () => {
   const { env, timers } = hurriedEnvironment();
   await pause(env, 10, AbortSignal.abort());
   expect(timers).toEqual([]);
+});
+
+it('leaves no listener on the signal of a pause, and keeps the process alive for it', async () => {
+  const { env, timers } = hurriedEnvironment();
+  const { signal } = new AbortController();
+  await pause(env, 10, signal);
+  expect([getEventListeners(signal, 'abort'), timers]).toEqual([[], [{ ms: 10, keepsAlive: true }]]);
 });
 
 describe('retry', () => {

@@ -40,3 +40,21 @@ it('sees a suspension after the wall clock was set back, and otherwise never rea
   pass(5000, 'wall', 'uptime');
   expect(now()).toBeGreaterThanOrEqual(6100);
 });
+
+it('takes 20 ms between its clocks for rounding, and anything more for a suspension', () => {
+  const [rounded, suspended] = [machine(10), machine(10)];
+  rounded.pass(20, 'wall', 'uptime');
+  expect([rounded.now(), rounded.uptime.mock.calls.length]).toEqual([100, 1]);
+  rounded.pass(5000, 'wall');
+  expect(rounded.now()).toBe(100);
+  suspended.pass(30, 'wall', 'uptime');
+  expect(suspended.now()).toBe(100 + 30 + 20);
+});
+
+it('is not made coarse by a fine uptime that happens to be a whole second', () => {
+  const { now, pass } = machine(10);
+  pass(510, 'wall', 'uptime');
+  expect(now()).toBe(100 + 510 + 20);
+  pass(500, 'wall', 'uptime');
+  expect(now()).toBe(100 + 1010 + 40);
+});
