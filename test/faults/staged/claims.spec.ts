@@ -1,0 +1,429 @@
+// What one claim sends to the store, and when: as it asks for a key, keeps it, and gives it up.
+import { describe, expect, it } from '@jest/globals';
+import { messagesOn } from '../../library/messages.js';
+import { together } from '../../library/probes.js';
+import { contend, hold } from '../../support/waiting.js';
+import {
+  advance,
+  block,
+  CAUSE,
+  ending,
+  FAILS,
+  follow,
+  lines,
+  nothing,
+  now,
+  pause,
+  REFUSED,
+  REPLY_LOST,
+  replyAfter,
+  REQUEST_LOST,
+  runAfter,
+  SILENT,
+  start,
+  wipe,
+} from './stage.js';
+
+const DOWN = { code: 'LOCK_UNAVAILABLE', message: 'Locks are unavailable: it is down.', cause: CAUSE };
+const TOO_SHORT = {
+  message: 'Locks are unavailable: the "lease" is too short, since half of it had passed before the work could start.',
+  cause: { message: 'Half the lease had passed when the lock arrived' },
+};
+
+describe('a request for a key', () => {
+  it('is repeated with growing pauses, and the call gets the key once the store is back', async () => {
+    const { locks, store } = start();
+    store.on('acquire', FAILS, { times: 8 });
+    expect(await ending(locks.withLock('k', () => 'ran'))).toEqual({ at: 1430, value: 'ran' });
+    expect(store.timesOf('acquire')).toEqual([0, 10, 30, 70, 150, 310, 630, 1030, 1430]);
+    expect(lines).toEqual([]);
+  });
+
+  it('ends with the last failure 0.9 s after its wait, and sends no release for what never ran', async () => {
+    const { locks, store, timerCount } = start();
+    const events = messagesOn('unavailable');
+    store.on('acquire', FAILS);
+    await advance(50);
+    expect(await ending(locks.withLock('k', nothing, { wait: 200 }))).toMatchObject({ at: 1150, error: DOWN });
+    expect([store.timesOf('release'), timerCount()]).toEqual([[], 0]);
+    expect(events).toEqual([{ key: 'k', name: 'unnamed', waited: 1100 }]);
+    expect(lines).toEqual(['LOCK_UNAVAILABLE on "k": Locks are unavailable: it is down. Cause: staged']);
+  });
+
+  it('is not repeated after a refusal, which ends all the calls that wait behind it', async () => {
+    const { locks, store } = start();
+    store.on('acquire', REFUSED);
+    const calls = [1, 2, 3, 4].map(() => follow(locks.withLock('k', nothing, { permits: 2 })));
+    await advance(1000);
+    expect(calls).toMatchObject(Array(4).fill({ at: 0, error: DOWN }));
+    expect(store.timesOf('acquire')).toEqual([0, 0]);
+  });
+
+  it('names a store that says nothing, and sends a release after the request', async () => {
+    const { locks, store } = start();
+    store.on('acquire', SILENT);
+    expect(await ending(locks.tryAcquire('k'))).toMatchObject({
+      at: 900,
+      error: {
+        message: 'Locks are unavailable: the memory store did not answer.',
+        cause: { message: 'the memory store did not answer in time' },
+      },
+    });
+    expect(store.takeVerbs()).toEqual(['acquire', 'release']);
+  });
+
+  it('does not take a blocked event loop for an outage', async () => {
+    const { locks, store } = start();
+    store.on('acquire', replyAfter(5200));
+    const call = follow(locks.withLock('k', () => 'ran', { wait: 0, lease: 60_000 }));
+    await advance(0);
+    block(5000);
+    await advance(1000);
+    expect(call).toEqual({ at: 5200, value: 'ran' });
+  });
+
+  it('is sent again at once when the connection is back', async () => {
+    const { locks, store } = start();
+    store.on('acquire', FAILS, { times: 7 });
+    const call = follow(locks.withLock('k', nothing));
+    await advance(700);
+    store.reconnect();
+    await advance(1000);
+    expect([call.at, store.timesOf('acquire').slice(-2)]).toEqual([700, [630, 700]]);
+  });
+
+  it('is not sent again while it is queued, and keeps its place if it has to be', async () => {
+    const [holder, { locks, store }] = [start(), start()];
+    await hold(holder.locks, 'k');
+    contend(locks, 'k', { wait: Infinity });
+    await advance(20_000);
+    store.reconnect();
+    await advance(1000);
+    expect(store.sent).toMatchObject([
+      { at: 0, place: 0 },
+      { at: 20_000, place: expect.any(Number) },
+    ]);
+    expect(store.sent[1].place).toBeGreaterThan(0);
+  });
+
+  it('has one copy on its way at most, and is sent again if a notice has come meanwhile', async () => {
+    const [holder, { locks, store }] = [start(), start()];
+    await hold(holder.locks, 'k');
+    store.on('acquire', replyAfter(100));
+    contend(locks, 'k');
+    await advance(50);
+    store.reconnect();
+    store.reconnect();
+    await advance(1000);
+    expect(store.timesOf('acquire')).toEqual([0, 100]);
+  });
+
+  it('starts with the shortest pause again after the store has answered', async () => {
+    const [holder, { locks, store }] = [start(), start()];
+    await hold(holder.locks, 'k');
+    store.on('acquire', FAILS, { times: 3 });
+    contend(locks, 'k');
+    await advance(1000);
+    store.on('acquire', FAILS, { times: 1 });
+    store.reconnect();
+    await advance(1000);
+    expect(store.timesOf('acquire')).toEqual([0, 10, 30, 70, 1000, 1010]);
+  });
+});
+
+describe('a grant', () => {
+  it.each([
+    [488, [0]],
+    [489, [0, 489]],
+  ])('that takes %i ms of a lease of 1 s starts the work only with half the lease left', async (delay, asked) => {
+    const { locks, store } = start();
+    store.on('acquire', replyAfter(delay), { times: 1 });
+    expect(await ending(locks.withLock('k', () => 'ran', { lease: 1000 }))).toEqual({ at: delay, value: 'ran' });
+    expect(store.timesOf('acquire')).toEqual(asked);
+  });
+
+  it('that is late three times in a row ends the call, which says that the lease is too short', async () => {
+    const { locks, store } = start();
+    store.on('acquire', replyAfter(600));
+    expect(await ending(locks.withLock('k', nothing, { lease: 1000 }))).toMatchObject({ at: 1800, error: TOO_SHORT });
+    expect(await locks.inspect('k')).toBeNull();
+  });
+
+  it('is not used if its eviction has overtaken it', async () => {
+    const [other, { locks, store }] = [start(), start()];
+    store.on('acquire', replyAfter(100), { times: 1 });
+    const call = follow(locks.withLock('k', ({ fence }) => fence));
+    const [{ fence }] = (await other.locks.inspect('k'))!.holders;
+    await other.locks.forceRelease('k');
+    await advance(100);
+    expect(call.value).toBeGreaterThan(fence);
+  });
+
+  it('that has overtaken the answer "queued" is used, and released', async () => {
+    const [other, { locks, store }] = [start(), start()];
+    const holder = await hold(other.locks, 'k');
+    store.on('acquire', replyAfter(100));
+    const call = follow(locks.withLock('k', () => 'ran'));
+    await holder.release();
+    await advance(200);
+    expect([call, store.takeVerbs()]).toEqual([{ at: 0, value: 'ran' }, ['acquire', 'release']]);
+  });
+
+  it('whose lease is half over by the time that the call has its other keys is renewed first', async () => {
+    const [other, { locks, store }] = [start(), start()];
+    void other.locks.withLock('b', () => pause(600));
+    store.on('renew', replyAfter(400), { times: 1, key: 'a' });
+    const call = follow(locks.withLock(['a', 'b'], nothing, { lease: 900 }));
+    await advance(2000);
+    // The renewal that was sent at 300 ms is answered at 700 ms.
+    expect([call.error, call.at]).toEqual([undefined, expect.closeTo(705, -1.1)]);
+  });
+});
+
+describe('a lease', () => {
+  it('is renewed after each third, counted from when the last request was sent', async () => {
+    const { locks, store } = start();
+    store.on('acquire', replyAfter(200));
+    store.on('renew', replyAfter(500));
+    contend(locks, 'k', { lease: 9000 });
+    await advance(10_000);
+    expect(store.timesOf('renew')).toEqual([3000, 6000, 9000]);
+  });
+
+  it.each([
+    [0, 8908],
+    [1, 11_908],
+  ])('ends 1%% and 2 ms early, after %i renewals', async (renewals, lostAt) => {
+    const { locks, store } = start();
+    store.on('renew', replyAfter(500), { times: renewals });
+    store.on('renew', SILENT);
+    const { signal } = (await hold(locks, 'k', { lease: 9000 })).lock;
+    await advance(20_000, () => signal.aborted);
+    expect([now(), signal.reason.reason, store.timesOf('renew').length]).toEqual([lostAt, 'expired', renewals + 1]);
+    expect(lines).toEqual(['LOCK_LOST on "k": The lock was lost: its lease ran out before it could be renewed.']);
+  });
+
+  it('is over at that very time for assertHeld(), though no timer has rung', async () => {
+    const { lock } = await hold(start().locks, 'k', { lease: 1000 });
+    block(987);
+    lock.assertHeld();
+    block(1);
+    expect(lock.assertHeld).toThrow(/lease ran out/);
+  });
+
+  it.each([
+    [{ lease: 1000, maxHold: 900 }, 'max-hold'],
+    [{ lease: 1000, maxHold: 1100 }, 'expired'],
+  ])('and maxHold both end in a pause: with %j the reason is the earlier one', async (options, reason) => {
+    const { lock } = await hold(start().locks, 'k', options);
+    block(2000);
+    expect(lock.signal.reason).toMatchObject({ reason });
+  });
+
+  it('is asked for again after a failure, with growing pauses of a tenth of it at most', async () => {
+    const { locks, store } = start();
+    store.on('renew', FAILS, { times: 6 });
+    const { lock } = await hold(locks, 'k', { lease: 900 });
+    await advance(700);
+    store.on('renew', FAILS, { times: 1 });
+    await advance(300);
+    expect(store.timesOf('renew')).toEqual([300, 310, 330, 370, 450, 540, 630, 930, 940]);
+    expect(lock.signal.aborted).toBe(false);
+  });
+
+  it('is renewed as the connection comes back only if a renewal has failed', async () => {
+    const { locks, store } = start();
+    await hold(locks, 'k', { lease: 9000 });
+    store.reconnect();
+    store.on('renew', FAILS, { times: 1 });
+    await advance(3005);
+    store.reconnect();
+    await advance(1000);
+    expect(store.timesOf('renew')).toEqual([3000, 3005]);
+  });
+
+  it('is renewed at once after a suspension, or as soon as the renewal that is under way has ended', async () => {
+    const { locks, store, locker } = start();
+    store.on('renew', replyAfter(100));
+    await hold(locks, 'k');
+    locker.clockJumped();
+    await advance(50);
+    locker.clockJumped();
+    await advance(1000);
+    expect(store.timesOf('renew')).toEqual([0, 100]);
+  });
+
+  it('is reported as lost with the times that the call has waited and held', async () => {
+    const [other, { locks }] = [start(), start()];
+    const events = messagesOn('lost');
+    void other.locks.withLock('k', () => pause(100));
+    contend(locks, 'k', { lease: 9000, name: 'n' });
+    await advance(200);
+    wipe('k');
+    await advance(4000);
+    expect(events).toEqual([{ key: 'k', name: 'n', waited: 100, held: 3000, reason: 'gone' }]);
+  });
+});
+
+describe('a release', () => {
+  it('keeps its caller for 0.75 s, and then goes on for one lease without keeping the process alive', async () => {
+    const { locks, store, keepsProcessAlive, timerCount } = start();
+    store.on('release', FAILS);
+    const call = follow(locks.withLock('k', () => 'ran', { lease: 2000 }));
+    await advance(749);
+    expect([call, keepsProcessAlive()]).toEqual([{}, true]);
+    await advance(1);
+    expect([call, keepsProcessAlive()]).toEqual([{ at: 750, value: 'ran' }, false]);
+    await advance(1250);
+    expect([store.timesOf('release'), timerCount()]).toEqual([[0, 10, 30, 70, 150, 310, 630, 1030, 1430, 1830], 0]);
+  });
+
+  it('is tried for those 0.75 s even if the lease is shorter', async () => {
+    const { locks, store } = start();
+    store.on('release', FAILS);
+    expect((await ending(locks.withLock('k', nothing, { lease: 200 }))).at).toBe(750);
+  });
+
+  it('is not repeated after a refusal', async () => {
+    const { locks, store, timerCount } = start();
+    store.on('release', REFUSED);
+    expect(await ending(locks.withLock('k', () => 'ran'))).toEqual({ at: 0, value: 'ran' });
+    expect([store.timesOf('release'), timerCount()]).toEqual([[0], 0]);
+  });
+
+  it('is repeated as the connection comes back, unless one is on its way', async () => {
+    const { locks, store } = start();
+    store.on('release', FAILS, { times: 1 });
+    store.on('release', replyAfter(100));
+    const call = follow(locks.withLock('k', nothing));
+    for (const step of [5, 50]) await advance(step).then(() => store.reconnect());
+    await advance(1000);
+    expect([store.timesOf('release'), call.at]).toEqual([[0, 5], 105]);
+  });
+
+  it.each([
+    ['is a loss after an attempt that surely failed', FAILS, { error: { reason: 'gone', result: 'ran' } }],
+    ['is no loss after an attempt that may have worked', REQUEST_LOST, { value: 'ran' }],
+    ['is no loss if the lease has run out since the work ended', runAfter(500), { value: 'ran' }],
+  ])('that finds the key gone %s', async (_, fault, outcome) => {
+    const { locks, store } = start();
+    store.on('release', fault, { times: 1 });
+    expect(await ending(locks.withLock('k', () => (wipe('k'), 'ran'), { lease: 400 }))).toMatchObject(outcome);
+  });
+
+  it('that is repeated keeps the key only for what is left of minHold', async () => {
+    const { locks, store } = start();
+    store.on('release', FAILS, { times: 5 });
+    await advance(1000);
+    await ending(locks.withLock('k', () => pause(100), { minHold: 2000 }));
+    expect([now(), (await locks.inspect('k'))!.holders[0].expiresIn]).toEqual([1410, 1590]);
+  });
+
+  it('is repeated each second for 10 s if a lost request may still arrive, and once more after that', async () => {
+    const { locks, store, keepsProcessAlive, timerCount } = start();
+    store.on('acquire', REPLY_LOST, { times: 1 });
+    expect((await ending(locks.withLock('k', nothing, { lease: 2000 }))).at).toBe(10);
+    expect(keepsProcessAlive()).toBe(false);
+    await advance(20_000);
+    expect(store.timesOf('release')).toEqual(Array.from({ length: 11 }, (_, second) => 10 + second * 1000));
+    expect(timerCount()).toBe(0);
+  });
+
+  it.each([
+    [999, undefined, 1],
+    [1000, undefined, 0],
+    [10_999, REPLY_LOST, 1],
+    [11_000, REPLY_LOST, 0],
+  ])('%i ms after a loss is sent only while the store may have the key (%#)', async (delay, fault, releases) => {
+    const { locks, store, keepsProcessAlive } = start();
+    if (fault) store.on('acquire', fault, { times: 1 });
+    const { value: handle } = await ending(locks.acquire('k', { lease: 1000, maxHold: 100 }));
+    await advance(100);
+    expect([handle.signal.aborted, keepsProcessAlive()]).toEqual([true, false]);
+    await advance(delay);
+    await handle.release();
+    expect(store.timesOf('release')).toHaveLength(releases);
+  });
+});
+
+describe('the callers of one instance', () => {
+  it.each([
+    [4, ['acquire', 'release']],
+    [5, ['acquire', 'release', 'acquire', 'release']],
+  ])('pass a key on without the store only in the first 5 ms after its grant (%i ms)', async (busyFor, verbs) => {
+    const { locks, store } = start();
+    await advance(100);
+    const fences = await together(2, () => locks.withLock('k', ({ fence }) => (block(busyFor), fence)));
+    expect(store.takeVerbs()).toEqual(verbs);
+    expect(await locks.withLock('k', ({ fence }) => fence > fences[1] && fences[1] > fences[0])).toBe(true);
+  });
+
+  it('pass it on once for each microsecond at most, so that their fences stay behind the clock', async () => {
+    const { locks, store } = start();
+    await together(4, (index) => locks.withLock('k', () => block(index ? 0 : 0.002)));
+    expect(store.sent.filter(({ verb }) => verb === 'acquire')).toHaveLength(2);
+    expect(store.sent[1].lastFence).toBeGreaterThan(0);
+  });
+
+  it.each([
+    [{ name: 'second' }, 1],
+    [{ label: 'second' }, 1],
+    [{}, 0],
+  ])('show who has a key that was passed on, at the cost of a renewal only if that differs (%j)', async (own, cost) => {
+    const { locks, store } = start();
+    void locks.withLock('k', () => block(1));
+    await hold(locks, 'k', own);
+    expect(await locks.inspect('k')).toMatchObject({ holders: [own] });
+    expect(store.timesOf('renew')).toHaveLength(cost);
+  });
+
+  it.each([
+    [{ permits: 1000 }, 128],
+    [{ permits: 7, weight: 2 }, 3],
+    [{ mode: 'shared' } as const, 200],
+  ])('with %j have %i requests queued for 200 calls', async (options, queued) => {
+    const [other, { locks }] = [start(), start()];
+    await hold(other.locks, 'k');
+    for (let call = 0; call < 200; call++) contend(locks, 'k', options);
+    expect((await locks.inspect('k'))!.waiting).toBe(queued);
+  });
+
+  it.each([[{ permits: 3 }], [{ permits: 4, weight: 2 }], [{ permits: 4, lease: 5000 }]])(
+    'each get a key on their own terms (%j)',
+    async (own) => {
+      const [other, { locks, store }] = [start(), start()];
+      await hold(other.locks, 'k');
+      for (let call = 0; call < 5; call++) contend(locks, 'k', { permits: 4 });
+      contend(locks, 'k', own);
+      expect(store.sent).toHaveLength(6);
+    },
+  );
+
+  it('are told when too many of them wait, but may still try', async () => {
+    const { locks } = start({ maxWaiters: 1 });
+    await hold(locks, 'k', { name: 'n' });
+    contend(locks, 'k');
+    expect([await ending(locks.acquire('k')), await ending(locks.acquire('k', { wait: 0 }))]).toMatchObject([
+      { at: 0, error: { message: 'The lock is busy, and too many calls already wait for it. Try again later.' } },
+      { at: 0, error: { message: 'The lock is busy. Try again later.', holder: { name: 'n' } } },
+    ]);
+  });
+
+  it('can still re-enter a key after another of them has given up on it', async () => {
+    const { locks } = start();
+    const outer = locks.withLock('k', () => pause(100).then(() => locks.withLock('k', () => 'ran', { wait: 0 })));
+    follow(locks.withLock('k', nothing, { wait: 50 }));
+    expect(await ending(outer)).toEqual({ at: 100, value: 'ran' });
+  });
+
+  it('send no further request when they are all cancelled by one signal', async () => {
+    const [other, { locks, store }] = [start(), start()];
+    await hold(other.locks, 'k');
+    const cancel = new AbortController();
+    for (let call = 0; call < 20; call++) contend(locks, 'k', { signal: cancel.signal });
+    await advance(10);
+    cancel.abort();
+    await advance(10);
+    expect(store.takeVerbs()).toEqual(['acquire', 'release']);
+  });
+});
