@@ -67,7 +67,7 @@ export class LockInterceptor implements NestInterceptor {
         const lost = mayRunUnlocked ? undefined : lock.signal;
         if (response && isStreamed(result)) holdWhileSent(result, response, { call, lost, scope });
       };
-      const running = { context, guard, call, lock, mayRunUnlocked, record };
+      const running = { context, guard, call, lock, mayRunUnlocked, record, log: locker.log };
       return requestScope.run(running, () => next.handle()).pipe(tap(holdForBody));
     };
     const surroundings: Surroundings = {
@@ -85,7 +85,9 @@ export class LockInterceptor implements NestInterceptor {
   }
 
   private features(options: LockedRequestOptions, context: ExecutionContext, surroundings: Surroundings): Features {
-    const { once, onUnavailable: fallback } = options;
+    const { once, onUnavailable } = options;
+    // A skipped route must still emit a value, since Nest answers an empty stream with a 500.
+    const fallback = onUnavailable === 'skip' ? (): void => {} : onUnavailable;
     return {
       once: once
         ? { ...onceOf(once, () => requestFingerprint(context), undefined, [context]), surroundings }

@@ -6,6 +6,7 @@ import { isObservable } from 'rxjs';
 import type { HeldLock, RunningCall } from '../../core/interface.js';
 import type { Recorder } from '../../features/once/once-options.js';
 import { lazyResultError } from '../../lazy-results.js';
+import type { LockLog } from '../../log.js';
 import type { LockedRequestOptions } from '../../options.js';
 import { processWide } from '../../process-wide.js';
 import { checkOnceRoute } from '../decorators/once-method.js';
@@ -33,6 +34,7 @@ interface Running {
   readonly lock: HeldLock;
   readonly mayRunUnlocked: boolean;
   readonly record: Recorder | undefined;
+  readonly log: LockLog;
 }
 
 export type LockedRequestScope = (Running | { replay(): unknown }) & {
@@ -55,7 +57,7 @@ function guardHandler(handler: Method): Method {
     const scope = requestScope.getStore();
     if (scope?.guard !== guarded) return handler.apply(this, args);
     if ('replay' in scope) return scope.replay();
-    const { call, lock, record } = scope;
+    const { call, lock, record, log } = scope;
     if (!scope.mayRunUnlocked) lock.assertHeld();
     call.retain();
     // Outside the scope, so that what the handler goes on to call is never taken for the handler.
@@ -65,7 +67,7 @@ function guardHandler(handler: Method): Method {
       .finally(() => call.leave())
       .then((result) => {
         const lazy = !isObservable(result) && lazyResultError(result, call.key);
-        return lazy ? Promise.reject(lazy) : result;
+        return lazy ? Promise.reject(log.report(lazy)) : result;
       });
   }
   Reflect.defineMetadata(GUARD, guarded, disguise(guarded, handler));
