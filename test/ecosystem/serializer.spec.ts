@@ -317,3 +317,50 @@ it("hides the fields of a result that an earlier release stored unchecked, once 
   const replay = await locks.withLock('k', () => new Order(), { once: { revive } });
   expect(instanceToPlain(replay)).toEqual({ part: { name: 'ann' } });
 });
+
+describe('what is behind a toJSON()', () => {
+  const behind = (hidden: unknown) => Object.assign(new Money(), { hidden });
+  const circular = () => ((object) => Object.assign(object, { self: [object] }))({});
+
+  async function replayOf(part: unknown) {
+    const { locks } = await bootApp(setup());
+    const call = () => locks.withLock('k', () => new Order(part), { once: { revive: shallow(Order) } });
+    await call();
+    return call();
+  }
+
+  it.each([
+    ['a Set', new Set([1])],
+    ['a Map', new Map([[1, {}]])],
+    ['a typed array', Object.assign(new Uint8Array(1), { method() {} })],
+    ['a constructor of its own, as in decimal.js', { constructor: Money, digits: [1] }],
+    ['one object twice', ((shared) => [shared, shared])({})],
+  ])('counts as sent by the interceptor if it is %s', async (_, hidden) => {
+    await expect(replayOf(behind(hidden))).rejects.toThrow(
+      '"once.revive" does not restore a class in it, which would change what ClassSerializerInterceptor sends.',
+    );
+  });
+
+  it.each([
+    ['a cycle', circular],
+    ['a function in a Set', () => new Set([1, () => 1])],
+    ['a function in a Map', () => new Map<number, unknown>([[1, 1]]).set(2, () => 1)],
+  ])('is left unread if it has %s', async (_, hidden) => {
+    expect(await replayOf(behind(hidden()))).toStrictEqual(new Order('1.50'));
+  });
+
+  const unread = () => behind(() => 1);
+
+  it.each([
+    ['an array', () => [1, unread()], [1, '1.50']],
+    ['a Set', () => new Set([1, unread()]), new Set([1, '1.50'])],
+    ['a Map', () => new Map([['a', unread()]]), new Map([['a', '1.50']])],
+    ['an object with a Date and a Buffer', () => ({ a: unread(), b: new Date(0), c: Buffer.from('a') }), { a: '1.50' }],
+  ])('is replayed as its toJSON() in %s', async (_, part, expected) => {
+    expect(await replayOf(part())).toMatchObject({ part: expected });
+  });
+
+  it('does not hide a lost class around it', async () => {
+    await expect(replayOf(Object.assign(new User(), { balance: unread() }))).rejects.toThrow(/ClassSerializer/);
+  });
+});

@@ -1,3 +1,4 @@
+import { compileFunction } from 'node:vm';
 import { describe, expect, it, jest } from '@jest/globals';
 import { Injectable, Logger } from '@nestjs/common';
 import { currentLock, Locked, LockError, LockKeyError, RedisLockModule } from 'nestjs-locked';
@@ -33,6 +34,7 @@ class Keys {
   @Locked('<1>') async beyondRest(...all) { return held(all); }
   @Locked('<id>:<sku>') async destructured(first, { id, item: { sku } }) { return held(first, id, sku); }
   @Locked('<local.id>') async renamed({ remote: local }) { return held(local); }
+  @Locked('<others.id>') async objectRest({ first, ...others }) { return held(first, others); }
   @Locked('<second>') async element([, second]) { return held(second); }
   @Locked('<text>:<count>:<flag>') async defaults(text = 'a,b)', count = -1, flag = false) { return held(text, count, flag); }
   @Locked('<region>') async nestedDefault({ region = 'eu' } = {}) { return held(region); }
@@ -58,6 +60,7 @@ describe('the key of @Locked', () => {
     ['destructured', [0, { id: 1, item: { sku: 2 } }], '1:2'],
     ['renamed', [{ remote: { id: 'r' } }], 'r'],
     ['element', [['x', 'y']], 'y'],
+    ['objectRest', [{ id: 7 }], '7'],
     ['defaults', [], 'a,b):-1:false'],
     ['defaults', ['x', 0, true], 'x:0:true'],
     ['nestedDefault', [], 'eu'],
@@ -234,6 +237,30 @@ describe('a placeholder whose parameter may have been renamed', () => {
     ['<at>', 'first', [expect.stringContaining('key function')], async (at = Date.now()) => held(at)],
   ])('%j is the %s argument, with the warnings %j, in %s', async (template, key, warnings, method) => {
     expect(await outcome(template, method)).toEqual({ key, warnings });
+  });
+
+  const TO_BE_SURE = 'To be sure, use a position such as <0>, or a key function.';
+  const COMPUTED =
+    '<id> has a default that is not a literal, so a call that relies on it is refused. Write the value out, or use ' +
+    'a key function with the same default.';
+
+  // prettier-ignore
+  it.each([
+    ['<id>', `<id> names no parameter. A build seems to have renamed it, so it is assumed to be id2. ${TO_BE_SURE}`, async (id2, no3) => held(id2, no3)],
+    ['<id2>', `<id2> is assumed to be id2, but a bundler may have renamed it to id22 or id2$1. ${TO_BE_SURE}`, async (id2, id22, id2$1) => held(id2, id22, id2$1)],
+    ['<id>', COMPUTED, async ([id] = String(held)) => held(id)],
+    ['<id>', COMPUTED, async ([id = 'a'] = String(held)) => held(id)],
+    ['<id>', COMPUTED, compileFunction('return async function (_0, _1 = Date.now()) { var [id] = [_0, _1]; }')()],
+  ])('%s gets the warning: %s', async (template, warning, method) => {
+    expect((await outcome(template, method)).warnings).toEqual([`@Locked on Built.run: ${warning}`]);
+  });
+
+  it.each([
+    ['<a1b>', async (a1b, a1b2) => held(a1b, a1b2)],
+    ['<id>', async (id = 'a') => held(id)],
+    ['<id>', async (id = void 0) => held(id)],
+  ])('%s is in no doubt in %s', async (template, method) => {
+    expect(await outcome(template, method)).toEqual({ key: 'first', warnings: [] });
   });
 
   it.each([

@@ -1,9 +1,10 @@
 import { describe, expect, it } from '@jest/globals';
-import { Global, Inject, Injectable, Module, Scope } from '@nestjs/common';
+import { Controller, Global, Inject, Injectable, Module, Scope } from '@nestjs/common';
 import { ContextIdFactory, LazyModuleLoader, ModuleRef } from '@nestjs/core';
-import { currentLock, Locked, LockUsageError, RedisLockModule } from 'nestjs-locked';
+import { currentLock, HoldLocks, Leader, Locked, LockUsageError, Partitioned, RedisLockModule } from 'nestjs-locked';
+import { useTestLocks } from 'nestjs-locked/testing';
 import { bootApp, startRedis, useRedis } from '../support/apps.js';
-import { aborted, hold, rejection } from '../support/waiting.js';
+import { aborted, hold, rejection, until } from '../support/waiting.js';
 import { Section, together } from './probes.js';
 
 const redis = useRedis();
@@ -180,5 +181,119 @@ describe('two apps in one process', () => {
     await hold(two.locks, 'k');
     const error = await one.locks.withLock('k', () => rejection(two.locks.withLock('k', () => {})));
     expect(error).toMatchObject({ code: 'LOCK_BUSY' });
+  });
+});
+
+describe('the methods that start at the boot', () => {
+  it('are found in base classes, controllers and proxies, start once each, and no other provider is touched', async () => {
+    const [started, ids] = [[] as string[], ['b']];
+    // prettier-ignore
+    class Relay {
+      @Leader('inherited') inherited() { started.push('inherited'); }
+      @Leader('replaced') replaced() {}
+    }
+    // prettier-ignore
+    class Outbox extends Relay {
+      readonly ids = ['a'];
+      @Leader('own', { name: 'chosen' }) override replaced() { started.push('own'); }
+      @Partitioned('sync', { ids() { return this.ids; } }) sync(id: string) { started.push(id); }
+    }
+    // prettier-ignore
+    @Controller()
+    class Status {
+      constructor() { return new Proxy(this, {}); }
+      @Partitioned('status', { ids, name: 'named' }) watch(id: string) { started.push(id); }
+    }
+    ids.push('added later');
+    const touchy = new Proxy({}, { getPrototypeOf: () => JSON.parse('{') });
+    const values = [null, 7, 'text', Relay, Object.create(null)].map((useValue, at) => ({
+      provide: `v${at}`,
+      useValue,
+    }));
+    const providers = [
+      Outbox,
+      { provide: 'alias', useExisting: Outbox },
+      { provide: 'touchy', useFactory: () => touchy },
+    ];
+    using test = useTestLocks();
+    await bootApp(RedisLockModule.forTesting(), { providers: [...providers, ...values], controllers: [Status] });
+    await until(() => started.length >= 4);
+    expect(started.sort()).toEqual(['a', 'b', 'inherited', 'own']);
+    expect(test.calls.map(({ keys, options }) => `${keys[0]} ${options.name}`).sort()).toEqual([
+      'inherited inherited',
+      'own chosen',
+      'status:b named',
+      'sync:a sync',
+    ]);
+  });
+
+  it('do not start in a process with `leaders: false`, which still refuses one that is no singleton', async () => {
+    class Relay {
+      @Leader('relay')
+      relay() {}
+    }
+    using test = useTestLocks();
+    const setup = () => RedisLockModule.forTesting({ leaders: false });
+    await bootApp(setup(), { providers: [Relay] });
+    const transient = { provide: Relay, useClass: Relay, scope: Scope.TRANSIENT };
+    await expect(bootApp(setup(), { providers: [transient] })).rejects.toThrow('needs a singleton');
+    expect(test.calls).toEqual([]);
+  });
+});
+
+describe('a locked method', () => {
+  it('keeps its length and the properties of its function, and is named after all its templates', async () => {
+    const marked = (_target, _property, descriptor) => void (descriptor.value.mark = 'kept');
+    class Accounts {
+      @Locked(['from:<from>', 'to:<to>'])
+      @marked
+      async move(from: number, to: number) {
+        return from + to;
+      }
+    }
+    using test = useTestLocks();
+    await new Accounts().move(1, 2);
+    const { length, mark } = Reflect.get(Accounts.prototype, 'move') as any;
+    expect([length, mark, test.calls[0].options.name]).toEqual([2, 'kept', 'from:<from>, to:<to>']);
+  });
+
+  it('gives its `this` and arguments to its key, its options and its fingerprint, under @HoldLocks too', async () => {
+    function own(this: Reports, year: number) {
+      return `${this.kind}:${year}`;
+    }
+    class Reports {
+      kind = 'tax';
+
+      @HoldLocks()
+      @Locked(own, function (this: Reports, year: number) {
+        return { label: own.call(this, year), once: { fingerprint: own } };
+      })
+      async build(year: number) {
+        return year;
+      }
+    }
+    using test = useTestLocks();
+    await new Reports().build(2030);
+    expect(test.calls).toMatchObject([{ keys: ['tax:2030'], options: { label: 'tax:2030' } }]);
+    expect(await test.service.withLock('tax:2030', () => 0, { once: { fingerprint: 'tax:2030' } })).toBe(2030);
+  });
+});
+
+describe('LockService', () => {
+  it('gives a function nothing but the lock, and a handle that skips an outage is null', async () => {
+    using test = useTestLocks();
+    expect(await test.service.withLock('k', (...args) => args.length)).toBe(1);
+    for (const method of ['acquire', 'tryAcquire']) {
+      test.failNext('unavailable');
+      expect(await test.service[method]('k', { onUnavailable: 'skip' })).toBeNull();
+    }
+  });
+
+  it("has the manual's defaults", async () => {
+    using test = useTestLocks();
+    await test.service.withLock('k', () => {});
+    const times = { wait: 10_000, lease: 10_000, maxHold: Infinity, minHold: 0 };
+    const kind = { fair: false, mode: 'exclusive', weight: 1, reentrant: true, name: 'unnamed' };
+    expect(test.calls[0].options).toEqual({ ...times, ...kind });
   });
 });

@@ -1,9 +1,11 @@
+import { Readable } from 'node:stream';
 import { describe, expect, it, jest } from '@jest/globals';
-import { Injectable } from '@nestjs/common';
-import { currentLock, Locked, LockKeyError, LockUsageError } from 'nestjs-locked';
+import { Injectable, StreamableFile } from '@nestjs/common';
+import { currentLock, Locked, LockKeyError, LockUsageError, RedisLockModule } from 'nestjs-locked';
+import { useTestLocks } from 'nestjs-locked/testing';
 import { defer, firstValueFrom, lastValueFrom, map, NEVER, Observable, of, Subject, throwError } from 'rxjs';
 import { timer, toArray } from 'rxjs';
-import { bootApp, useRedis } from '../support/apps.js';
+import { afterTest, bootApp, logged, useRedis } from '../support/apps.js';
 import { gate, hold, rejection, until, untilFree, untilWaiting } from '../support/waiting.js';
 import { isTaken, letMistakesHappen, Section, thrownBy, together } from './probes.js';
 
@@ -186,5 +188,56 @@ describe('work that would run after the release', () => {
     const decorate = () => (Locked('k') as MethodDecorator)({ value }, 'value', { value });
     expect(decorate).toThrow(LockUsageError);
     expect(decorate).toThrow(/generator/i);
+  });
+});
+
+describe('a locked stream', () => {
+  // prettier-ignore
+  class Prices {
+    @Locked('k', (_source, options) => options ?? {}) watch(source: Observable<unknown>, _options?: object): Observable<unknown> { return source; }
+  }
+
+  async function bootPrices() {
+    const test = useTestLocks();
+    afterTest(test.restore);
+    const { app } = await bootApp(RedisLockModule.forTesting(), { providers: [Prices] });
+    return { test, prices: app.get(Prices) };
+  }
+
+  it('does not pass on a value that was made after a loss, but fails with it as the result', async () => {
+    const { test, prices } = await bootPrices();
+    const [source, seen] = [new Subject(), [] as unknown[]];
+    const ended = rejection(prices.watch(source).forEach((value) => seen.push(value)));
+    await until(() => source.observed);
+    await test.service.forceRelease('k');
+    await until(() => test.calls[0].outcome === 'lost');
+    source.next('stale');
+    expect([await ended, seen]).toMatchObject([{ code: 'LOCK_LOST', key: 'k', reason: 'forced', result: 'stale' }, []]);
+  });
+
+  it("completes without a value if it skips, and emits a fallback's value, even undefined", async () => {
+    const { test, prices } = await bootPrices();
+    const whenBusy = (onBusy) => (test.failNext('busy'), valuesOf(prices.watch(NEVER, { onBusy })));
+    expect([await whenBusy('skip'), await whenBusy(async () => 7), await whenBusy(() => {})]).toStrictEqual([
+      [],
+      [7],
+      [undefined],
+    ]);
+  });
+
+  it("does not lend its lock to the subscriber's own calls at a value", async () => {
+    const { prices } = await bootPrices();
+    const outside = prices.watch(of(1)).pipe(map(() => thrownBy(() => currentLock())));
+    expect(await lastValueFrom(outside)).toBeInstanceOf(LockUsageError);
+  });
+
+  it('gets one warning if it emits a file whose body is made after the release', async () => {
+    const { prices } = await bootPrices();
+    const file = () => new StreamableFile(Readable.from(['row']), { length: 3 });
+    await valuesOf(prices.watch(of(file(), file())));
+    const text =
+      '@Locked on Prices.watch: the method returned a StreamableFile, whose body is made after the release. If that ' +
+      'needs the lock, use @LockedRequest on the route, which holds it until the body is sent. RedisLock';
+    expect(logged).toEqual([{ level: 'warn', text }]);
   });
 });

@@ -1,5 +1,6 @@
 import { afterEach, beforeEach, describe, expect, it, jest } from '@jest/globals';
-import { type LockService, RedisLockModule } from 'nestjs-locked';
+import { type LockService, LockUnavailableError, RedisLockModule } from 'nestjs-locked';
+import { LockLog } from '../../libs/redis-lock/src/log.js';
 import { bootApp, logged } from '../support/apps.js';
 import { rejection } from '../support/waiting.js';
 import { together } from './probes.js';
@@ -45,5 +46,31 @@ describe('the log', () => {
       together(2, () => locks.onOneInstance(`job-${index}`, () => {}, { window: 1000 }));
     await together(110, callTwice);
     expect(logged).toHaveLength(105);
+  });
+});
+
+describe('a line of the log', () => {
+  beforeEach(() => bootApp(RedisLockModule.forTesting()));
+
+  it('has the code, the key, the message and the cause of an error', () => {
+    const log = new LockLog();
+    log.report(new LockUnavailableError('k', 'it is down', new Error('ECONNREFUSED')));
+    log.report(new LockUnavailableError(undefined, 'it is down', new Error('')));
+    expect(texts()).toEqual([
+      'LOCK_UNAVAILABLE on "k": Locks are unavailable: it is down. Cause: ECONNREFUSED undefined RedisLock',
+      'LOCK_UNAVAILABLE: Locks are unavailable: it is down. undefined RedisLock',
+    ]);
+  });
+
+  it('shows each character that could break it or turn it round as an escape', () => {
+    new LockLog('Locks').warn('é\n\u202e\u2028\u2029\u{e0001}锁');
+    expect(texts()).toEqual(['é\\u{a}\\u{202e}\\u{2028}\\u{2029}\\u{e0001}锁 Locks']);
+  });
+
+  it("keeps the lines of a failure's stack, and escapes what is in them", () => {
+    new LockLog('Locks').failure('It failed:\n', Object.assign(new Error(), { stack: 'Error: \u001b\n    at work' }));
+    expect(logged).toEqual([
+      { level: 'error', text: expect.stringContaining('It failed:\\u{a} Error: \\u{1b}\n    at work') },
+    ]);
   });
 });

@@ -44,6 +44,48 @@ describe('a class that revive does not restore', () => {
     expect(logged[0].text).toContain('Page at result.lines, the class Sku at result.lines.counts.keys()[].');
   });
 
+  class Line {}
+  const RESTORE = 'Restore each class in it, or return plain data.';
+  const lines = (...names: string[]) => Object.fromEntries(names.map((name) => [name, new Line()]));
+  const at = (...paths: string[]) => paths.map((path) => `the class Line at result.lines${path}`).join(', ');
+  const reviving = (change) => ({ revive: (plain) => new Receipt(change(plain.lines)) });
+
+  // prettier-ignore
+  it.each<[string, unknown, string, object?]>([
+    ['five places', lines('a', 'B', '_c', '$d', 'e5'), at('.a', '.B', '._c', '.$d', '.e5')],
+    ['six places', lines('a', 'b', 'c', 'd', 'e', 'f'), `${at('.a', '.b', '.c', '.d', '.e')}, and more`],
+    ['names that may be ids or secrets', lines('7a', 'ann@example.test', 'x'.repeat(65)), at('[]')],
+    ['the longest name of a field', lines('x'.repeat(64)), at(`.${'x'.repeat(64)}`)],
+    ['a Set', new Set([new Line()]), at('[]')],
+    ['the values of a Map', new Map([['a', new Line()]]), at('[]')],
+    ['a Map that has become an object', new Map([['a', new Line()]]), at('[]'), reviving(Object.fromEntries)],
+    ['a Set that has become an array', new Set([new Line()]), at('[]'), reviving((set) => [...set])],
+    ['a part that has become null', { a: Object.assign(new Line(), { b: {} }) }, at('.a'), reviving(() => ({ a: null }))],
+    ['a part that has become a subclass', new Line(), at(''), reviving(() => new (class extends Line {})())],
+  ])('is found in %s', async (...[, part, places, once]) => {
+    await replayOf(new Receipt(part), once);
+    const text = `"once.revive" does not restore ${places}. ${RESTORE} RedisLock`;
+    expect(logged).toEqual([{ level: 'warn', text }]);
+  });
+
+  it.each<[string, unknown, (plain: any) => unknown]>([
+    ['has left it out', lines('a'), () => ({})],
+    ['has restored it in an array for a Set', new Set([new Line()]), () => [new Line()]],
+    ['has restored it in an object for a Map', new Map([[new Line(), new Line()]]), () => ({ a: new Line() })],
+    ['has no class to restore', [Buffer.from('a'), new Date(0), null, 7], (plain) => plain],
+  ])('is not suspected if revive %s', async (_name, part, change) => {
+    expect(await replayOf(new Receipt(part), reviving(change))).toBeInstanceOf(Receipt);
+    expect(logged).toEqual([]);
+  });
+
+  it('is every class if revive is async, which the warning says', async () => {
+    expect(await replayOf(new Receipt(new Line()), { revive: async (plain) => revive(plain) })).toBeInstanceOf(Receipt);
+    expect(logged[0].text).toBe(
+      `"once.revive" does not restore the class Receipt at result, ${at('')}. It returns a promise, which cannot be ` +
+        'checked. Make it synchronous. RedisLock',
+    );
+  });
+
   it('cannot be stored if its toJSON() hides what is stored', async () => {
     class Cards extends Array {
       toJSON() {

@@ -1,11 +1,11 @@
 import { channel } from 'node:diagnostics_channel';
 import { readFileSync } from 'node:fs';
-import { afterAll, beforeEach, expect, test } from '@jest/globals';
+import { afterAll, beforeEach, describe, expect, test } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { context, metrics, SpanStatusCode, trace } from '@opentelemetry/api';
 import { DataPointType, type Histogram, MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics';
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
-import { Locked } from 'nestjs-locked';
+import { Locked, RedisLockModule } from 'nestjs-locked';
 import { instrumentLocks } from 'nestjs-locked/opentelemetry';
 import { afterTest, bootApp, connect, startRedis, useRedis } from '../support/apps.js';
 import { aborted, contend, hold, rejection, sleep, untilWaiting } from '../support/waiting.js';
@@ -247,4 +247,59 @@ test("each metric is as the manual's table says, with a description and the unit
     '{id}': 'assigned',
   });
   expect(all.filter(({ descriptor }) => !descriptor.description)).toEqual([]);
+});
+
+test('spans name the library, and histograms have buckets from a millisecond to a minute', async () => {
+  const { locks } = await bootApp(RedisLockModule.forTesting());
+  await locks.withLock('k', () => {}, { name: 'job' });
+  expect(sdk.spans('lock job')[0].instrumentationScope.name).toBe('nestjs-locked');
+  for (const name of ['lock.wait.duration', 'lock.hold.duration']) {
+    const { boundaries } = (await sdk.points<Histogram>(name))[0].value.buckets;
+    expect([boundaries[0], boundaries.at(-1)]).toEqual([0.001, 60]);
+  }
+});
+
+test('ids that move to another instance are taken off lock.assigned', async () => {
+  channel('nestjs-locked:partition').publish({ name: 'sync', added: 5, removed: 0 });
+  channel('nestjs-locked:partition').publish({ name: 'sync', added: 1, removed: 3 });
+  expect(await sdk.points('lock.assigned')).toEqual([{ attributes: { 'lock.name': 'sync' }, value: 3 }]);
+});
+
+describe('the gauges', () => {
+  function replaceSdk() {
+    const next = startSdk();
+    metrics.disable();
+    metrics.setGlobalMeterProvider(next.meterProvider);
+    return next;
+  }
+  const heldIn = async (each: typeof sdk) => (await each.points('lock.held')).map(({ value }) => value);
+
+  test('move to an SDK that starts after the app, at the first lock', async () => {
+    const { locks } = await bootApp(RedisLockModule.forTesting());
+    const later = replaceSdk();
+    await hold(locks, 'k');
+    expect([await heldIn(sdk), await heldIn(later)]).toEqual([[], [1]]);
+  });
+
+  test('show a lock that was taken before they were started', async () => {
+    stop();
+    await hold((await bootApp(RedisLockModule.forTesting())).locks, 'k');
+    afterTest(instrumentLocks());
+    expect(await heldIn(sdk)).toEqual([1]);
+  });
+
+  test('still fall to 0 after another app has started', async () => {
+    const holder = await hold((await bootApp(RedisLockModule.forTesting())).locks, 'k');
+    expect(await heldIn(sdk)).toEqual([1]);
+    await bootApp(RedisLockModule.forTesting());
+    await holder.release();
+    expect(await heldIn(sdk)).toEqual([0]);
+  });
+
+  test('are not started again by an app, once they have been stopped', async () => {
+    stop();
+    const later = replaceSdk();
+    await hold((await bootApp(RedisLockModule.forTesting())).locks, 'k');
+    expect(await later.scopes()).toEqual([]);
+  });
 });

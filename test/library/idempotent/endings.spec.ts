@@ -176,7 +176,10 @@ describe.each(PLATFORMS)('the first request to an idempotent route on %s', (plat
     expectGone(await post());
   });
 
-  it('is a 410 if its handler throws after it has sent a part', async () => {
+  // On Fastify, Nest 11 ends the process at such an error, with or without this library.
+  const unlessFatal = platform === 'fastify' && expect.getState().testPath!.includes('nest-11') ? it.skip : it;
+
+  unlessFatal('is a 410 if its handler throws after it has sent a part', async () => {
     const handler: Handler = ({ response }) => {
       (response.raw ?? response).write('half');
       throw new HttpException('late', 500);

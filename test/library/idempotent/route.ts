@@ -25,6 +25,8 @@ export function timeoutAt({ opened }: Gate) {
 
 export interface RouteSetup {
   options?: IdempotentOptions;
+  /** In place of `@Post('pay')`. */
+  route?: MethodDecorator;
   /** From the top down, all above `@Idempotent`. */
   decorators?: any[];
   /** The handler answers by itself, through `@Res()`. */
@@ -59,7 +61,7 @@ export async function serveRoute(platform: Platform, handler: Handler, setup: Ro
       return handler({ run: ++state.runs, request, response, locks: booted.locks });
     }
   }
-  const decorators = [Post('pay'), ...(setup.decorators ?? []), Idempotent(setup.options)];
+  const decorators = [setup.route ?? Post('pay'), ...(setup.decorators ?? []), Idempotent(setup.options)];
   const descriptor = Object.getOwnPropertyDescriptor(Payments.prototype, 'pay');
   Object.defineProperty(Payments.prototype, 'pay', Reflect.decorate(decorators, Payments.prototype, 'pay', descriptor));
 

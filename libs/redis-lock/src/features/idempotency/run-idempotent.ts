@@ -76,11 +76,11 @@ async function storeAgain(
   const patient: LockSettings = { ...settings, wait: Math.max(settings.wait, settings.lease, core.defaults.wait) };
   const ours = toStored(outcome);
   const warn = (what: string): void =>
-    core.log.warnSparingly('lost-response', `A request to ${settings.name} lost "${shownKey(keys[0])}", and ${what}.`);
+    core.log.warnSparingly('lost-response', `A request to ${settings.name} lost "${shownKey(keys[0])}", and ${what}`);
 
   try {
     const stored = await runLocked(core, { keys, settings: patient, work: () => ours }, { once });
-    if (JSON.stringify(stored) !== JSON.stringify(ours)) warn('a repeat has run the handler too');
+    if (JSON.stringify(stored) !== JSON.stringify(ours)) warn('a repeat has run the handler too.');
   } catch (error) {
     warn(`its response is not stored, so a repeat may run: ${String(error)}`);
   }

@@ -10,9 +10,9 @@ import type { LockedOptions, LockedOptionsFactory } from '../../options.js';
 import { checkLockOptions, checkOnceKey, lockSettings } from '../../settings/lock-settings.js';
 import { lockedStream, substituting } from './locked-stream.js';
 import { injectLocker, lockerOf } from '../module/locker-lookup.js';
-import { checkOnceMethod, returnsObservable } from './once-method.js';
+import { checkOnceMethod } from './once-method.js';
 import { isStreamed } from '../http/streamed-body.js';
-import { decoratedMethod, disguise, type Method } from './wrapping.js';
+import { decoratedMethod, disguise, type Method, returnsObservable } from './wrapping.js';
 
 /** A template such as `'stock:<productId>'`, several, or a function of the method's arguments. */
 export type LockKey = string | readonly string[] | ((this: any, ...args: any[]) => string | readonly string[]);

@@ -1,14 +1,9 @@
 import { ROUTE_ARGS_METADATA } from '@nestjs/common/constants.js';
 import { RouteParamtypes } from '@nestjs/common/enums/route-paramtypes.enum.js';
-import { isObservable } from 'rxjs';
 import { LockUsageError } from '../../errors.js';
+import { returnsObservable } from './wrapping.js';
 
 const ANSWERS_BY_ITSELF = [RouteParamtypes.RESPONSE, RouteParamtypes.NEXT].map((type) => `${type}:`);
-
-export function returnsObservable(prototype: object, property: string | symbol): boolean {
-  const returnType: Function | undefined = Reflect.getMetadata('design:returntype', prototype, property);
-  return isObservable(returnType?.prototype);
-}
 
 /** Throws a `LockUsageError` unless all that the method answers is in one result, which `once` can give again. */
 export function checkOnceMethod(
