@@ -220,6 +220,19 @@ describe('the call chain', () => {
     const ended = await locks.withLock('k', () => locks.withLock(['k', 'j'], (lock) => lock));
     expect(thrownBy(ended.assertHeld)).toMatchObject({ key: 'k', reason: 'released' });
   });
+
+  it('lets once wait for a key that another app holds in it, like any other call', async () => {
+    const [one, two] = [start(), start()];
+    const nested = () => two.locks.withLock('k', nothing, { once: true, wait: 0, onBusy: () => 'busy' });
+    expect(await one.locks.withLock('k', nested)).toBe('busy');
+  });
+
+  it('of a nested call that outlives the outer one has only the keys that it re-entered', async () => {
+    const { locks } = start();
+    const look = () => pause(10).then(() => [currentLock().key, thrownBy(() => currentLock('j')).code]);
+    const { nested } = await locks.withLock(['k', 'j'], () => ({ nested: locks.withLock('k', look) }));
+    expect((await ending(nested)).value).toEqual(['k', 'LOCK_USAGE']);
+  });
 });
 
 describe('onUnavailable', () => {
@@ -372,11 +385,8 @@ describe('a scope', () => {
     const [other, { locks, timerCount }] = [start(), start()];
     void other.locks.withLock('k', () => pause(100));
     const take = (wait) => locks.withLock('k', () => 'ran', { permits: 3, wait, onBusy: () => 'busy' });
-    const signal = AbortSignal.abort();
-    const scope = locks.holdLocks(() =>
-      Promise.all([take(50), take(Infinity), rejection(locks.acquire('k', { signal })).then(nothing)]),
-    );
-    expect(await ending(scope)).toEqual({ at: 100, value: ['busy', 'ran', undefined] });
+    const scope = locks.holdLocks(() => Promise.all([take(50), take(Infinity)]));
+    expect(await ending(scope)).toEqual({ at: 100, value: ['busy', 'ran'] });
     await advance(1000);
     expect(timerCount()).toBe(0);
   });
@@ -411,6 +421,55 @@ describe('a scope', () => {
       await two.locks.holdLocks(() => two.locks.withLock('inside', nothing));
       expect([await one.locks.inspect('outside'), await one.locks.inspect('inside')]).toEqual([null, null]);
     });
+  });
+
+  it.each([[{ wait: 0 }], [{ reentrant: false }]])('lets calls with %j each ask for a permit at once', async (own) => {
+    const { locks, store } = start();
+    store.on('acquire', replyAfter(10));
+    await ending(locks.holdLocks(() => together(2, () => locks.withLock('k', nothing, { permits: 3, ...own }))));
+    expect(store.timesOf('acquire')).toEqual([0, 0]);
+  });
+
+  it('keeps no timer for a call that is cancelled behind another', async () => {
+    const [other, { locks, timerCount }] = [start(), start()];
+    await hold(other.locks, 'k');
+    const take = (signal?: AbortSignal) => follow(locks.withLock('k', nothing, { permits: 3, signal }));
+    await locks.holdLocks(async () => {
+      take();
+      const [before, cancel] = [timerCount(), new AbortController()];
+      take(cancel.signal);
+      cancel.abort();
+      await advance(0);
+      expect(timerCount()).toBe(before);
+    });
+  });
+
+  it('lets a call re-enter a permit that its chain holds, though another call waits for that key', async () => {
+    const { locks } = start();
+    const take = (work: () => unknown) => locks.withLock('k', work, { permits: 3 });
+    const nesting = () => take(() => pause(10).then(() => take(now)));
+    const scope = () => locks.holdLocks(() => Promise.all([nesting(), nesting()]));
+    expect((await ending(take(scope))).value).toEqual([10, 20]);
+  });
+
+  it("leaves another scope's place in the queue alone when it begins to keep a key", async () => {
+    const [one, { locks, store }] = [start(), start()];
+    void one.locks.withLock('k', () => pause(100));
+    const inner = () => locks.holdLocks(() => locks.withLock('k', nothing, { fair: true }).then(() => pause(100)));
+    const scopes = await locks.holdLocks(() => [inner(), inner()]);
+    expect([(await ending(Promise.all(scopes))).at, store.timesOf('acquire')]).toEqual([300, [0, 0]]);
+  });
+
+  it('does not refuse a waiting call for a key that it lost before it ended', async () => {
+    const [other, { locks }] = [start(), start()];
+    void other.locks.withLock('j', () => pause(100));
+    let late!: Promise<unknown>;
+    const scope = locks.holdLocks(async () => {
+      await locks.withLock('k', nothing);
+      late = locks.withLock('j', () => (assertLocksHeld(), 'ran'));
+      await locks.forceRelease('k').then(() => pause(10));
+    });
+    expect([(await ending(scope)).error.key, (await ending(late)).value]).toEqual(['k', 'ran']);
   });
 });
 
@@ -505,6 +564,27 @@ describe('shutdown', () => {
     const [other, { locks, locker }] = [start(), start()];
     void locks.withLock('j', () => pause(200));
     expect((await ending(other.locks.withLock('k', () => locker.close()))).at).toBe(200);
+  });
+
+  it('waits for a method that has lost its lock, since it is still running', async () => {
+    const { locks, locker } = start();
+    follow(locks.withLock('k', () => pause(300), { maxHold: 10 }));
+    expect((await ending(locker.close())).at).toBe(300);
+  });
+
+  it('from inside a lock that is lost waits for a call that can now have the key', async () => {
+    const { locks, locker } = start();
+    const close = () => pause(10).then(() => locker.close());
+    const closer = locks.withLock('k', close, { maxHold: 5, lease: 500 });
+    void locks.withLock('k', () => pause(100));
+    expect((await ending(closer)).at).toBe(600);
+  });
+
+  it('waits for a leader that ignores its signal until drainTimeout, and leaves its key to expire', async () => {
+    const [other, { locks, locker }] = [start(), start({ drainTimeout: 1000 })];
+    locks.lead('k', forEver);
+    await advance(0);
+    expect([(await ending(locker.close())).at, (await ending(other.locks.acquire('k'))).at]).toEqual([1000, 10_000]);
   });
 });
 

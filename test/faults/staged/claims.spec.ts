@@ -1,7 +1,10 @@
 // What one claim sends to the store, and when: as it asks for a key, keeps it, and gives it up.
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { describe, expect, it } from '@jest/globals';
 import { messagesOn } from '../../library/messages.js';
 import { together } from '../../library/probes.js';
+import { afterTest } from '../../support/apps.js';
 import { contend, hold } from '../../support/waiting.js';
 import {
   advance,
@@ -22,6 +25,7 @@ import {
   SILENT,
   start,
   wipe,
+  replyWith,
 } from './stage.js';
 
 const DOWN = { code: 'LOCK_UNAVAILABLE', message: 'Locks are unavailable: it is down.', cause: CAUSE };
@@ -129,6 +133,32 @@ describe('a request for a key', () => {
     await advance(1000);
     expect(store.timesOf('acquire')).toEqual([0, 10, 30, 70, 1000, 1010]);
   });
+
+  it('is sent again after the time that the store has named', async () => {
+    const [holder, { locks, store }] = [start(), start()];
+    await hold(holder.locks, 'k');
+    store.on('acquire', replyWith({ askIn: 700 }));
+    contend(locks, 'k');
+    await advance(1500);
+    expect(store.timesOf('acquire')).toEqual([0, 700, 1400]);
+  });
+
+  it('that finds the queue of the store full ends the last calls, and those with places stay', async () => {
+    const [other, { locks, store }] = [start(), start()];
+    void other.locks.withLock('k', () => pause(100));
+    store.on('acquire', (_, answered) => void pause(10).then(() => answered({ tag: 'busy' }, 0)), { times: 1 });
+    const calls = [1, 2, 3, 4].map(() =>
+      follow(locks.withLock('k', () => 'ran', { permits: 3, onBusy: () => 'busy' })),
+    );
+    await advance(200);
+    expect(calls.map(({ at, value }) => `${value} at ${at}`)).toEqual([
+      'ran at 100',
+      'ran at 100',
+      'busy at 10',
+      'busy at 10',
+    ]);
+    expect(store.sent.filter(({ manner }) => manner === 'queue')).toHaveLength(3);
+  });
 });
 
 describe('a grant', () => {
@@ -177,6 +207,44 @@ describe('a grant', () => {
     await advance(2000);
     // The renewal that was sent at 300 ms is answered at 700 ms.
     expect([call.error, call.at]).toEqual([undefined, expect.closeTo(705, -1.1)]);
+  });
+
+  it.each([
+    ['counts as late in a row across a failure', FAILS, { error: TOO_SHORT }],
+    ['counts anew once the claim has been queued', replyWith({ tag: 'queued', askIn: 10 }), { value: 'ran' }],
+  ])('%s', async (_, between, outcome) => {
+    const { locks, store } = start();
+    store.on('acquire', replyAfter(600), { times: 1 });
+    store.on('acquire', between, { times: 1 });
+    store.on('acquire', replyAfter(600), { times: 2 });
+    expect(await ending(locks.withLock('k', () => 'ran', { lease: 1000 }))).toMatchObject(outcome);
+  });
+
+  it('whose notice is read too late is confirmed before the work starts', async () => {
+    const [other, { locks, store }] = [start(), start()];
+    const handle = await other.locks.acquire('k');
+    const call = follow(locks.withLock('k', () => 'ran', { lease: 1000 }));
+    await advance(0);
+    void handle.release();
+    block(600);
+    await advance(0);
+    expect([call.value, store.timesOf('acquire')]).toEqual(['ran', [0, 600]]);
+  });
+
+  it('is not changed by the late notice of another grant or eviction', async () => {
+    const { locks, store } = start();
+    const { lock, release } = await hold(locks, 'k');
+    store.repeatNotice({ tag: 'evicted', fence: lock.fence - 1 });
+    store.repeatNotice({ tag: 'granted', fence: lock.fence - 1, since: 0, mostPasses: 0 });
+    expect([await release(), store.takeVerbs()]).toEqual(['done', ['acquire', 'release']]);
+  });
+
+  it('that is renewed too slowly to leave half a lease ends the call, which says so', async () => {
+    const [other, { locks, store }] = [start(), start()];
+    void other.locks.withLock('b', () => pause(5500));
+    store.on('renew', SILENT);
+    const call = await ending(locks.withLock(['a', 'b'], nothing, { wait: 6000 }));
+    expect([call, await locks.inspect('a')]).toMatchObject([{ at: 6900, error: TOO_SHORT }, null]);
   });
 });
 
@@ -263,6 +331,17 @@ describe('a lease', () => {
     await advance(4000);
     expect(events).toEqual([{ key: 'k', name: 'n', waited: 100, held: 3000, reason: 'gone' }]);
   });
+
+  it('is reported as lost in the async context of its call', async () => {
+    const request = new AsyncLocalStorage<string>();
+    const contexts: unknown[] = [];
+    const note = () => contexts.push(request.getStore());
+    subscribe('nestjs-locked:lost', note);
+    afterTest(() => unsubscribe('nestjs-locked:lost', note));
+    await request.run('mine', () => hold(start().locks, 'k', { maxHold: 10 }));
+    await advance(20);
+    expect(contexts).toEqual(['mine']);
+  });
 });
 
 describe('a release', () => {
@@ -329,20 +408,14 @@ describe('a release', () => {
     expect(timerCount()).toBe(0);
   });
 
-  it.each([
-    [999, undefined, 1],
-    [1000, undefined, 0],
-    [10_999, REPLY_LOST, 1],
-    [11_000, REPLY_LOST, 0],
-  ])('%i ms after a loss is sent only while the store may have the key (%#)', async (delay, fault, releases) => {
+  it('is sent however long after a loss, and until then the lost key keeps no process alive', async () => {
     const { locks, store, keepsProcessAlive } = start();
-    if (fault) store.on('acquire', fault, { times: 1 });
-    const { value: handle } = await ending(locks.acquire('k', { lease: 1000, maxHold: 100 }));
+    const handle = await locks.acquire('k', { lease: 1000, maxHold: 100 });
     await advance(100);
     expect([handle.signal.aborted, keepsProcessAlive()]).toEqual([true, false]);
-    await advance(delay);
+    await advance(20_000);
     await handle.release();
-    expect(store.timesOf('release')).toHaveLength(releases);
+    expect(store.timesOf('release')).toEqual([20_100]);
   });
 });
 
@@ -412,7 +485,10 @@ describe('the callers of one instance', () => {
   it('can still re-enter a key after another of them has given up on it', async () => {
     const { locks } = start();
     const outer = locks.withLock('k', () => pause(100).then(() => locks.withLock('k', () => 'ran', { wait: 0 })));
-    follow(locks.withLock('k', nothing, { wait: 50 }));
+    await advance(0);
+    const cancel = new AbortController();
+    follow(locks.withLock('k', nothing, { signal: cancel.signal }));
+    cancel.abort();
     expect(await ending(outer)).toEqual({ at: 100, value: 'ran' });
   });
 
@@ -425,5 +501,40 @@ describe('the callers of one instance', () => {
     cancel.abort();
     await advance(10);
     expect(store.takeVerbs()).toEqual(['acquire', 'release']);
+  });
+
+  it.each([
+    [0, 4],
+    [1, 2],
+    [3, 1],
+  ])('pass a key on only as often as its grant allows (%i times)', async (mostPasses, grants) => {
+    const { locks, store } = start();
+    store.on('acquire', replyWith({ mostPasses }));
+    await together(4, () => locks.withLock('k', () => block(1)));
+    expect(store.timesOf('acquire')).toHaveLength(grants);
+  });
+
+  it('each ask under their own name, so that no renewal has to correct it', async () => {
+    const { locks, store } = start();
+    const call = (name: string) => locks.withLock('k', () => pause(100), { name, permits: 2 });
+    await ending(Promise.all(['a', 'b', 'c', 'd', 'e'].map(call)));
+    const names = store.sent.filter(({ verb }) => verb === 'acquire').map(({ terms }) => terms.name);
+    expect(names.slice(0, 3)).toEqual(['a', 'b', 'c']);
+  });
+
+  it('get one request more, and not two, for a holder that is lost and then ends', async () => {
+    const [other, { locks }] = [start(), start()];
+    follow(locks.withLock('k', () => pause(100), { maxHold: 10 }));
+    await advance(0);
+    contend(other.locks, 'k');
+    for (let call = 0; call < 3; call++) contend(locks, 'k');
+    await advance(200);
+    expect((await locks.inspect('k'))!.waiting).toBe(1);
+  });
+
+  it('count against maxWaiters only while they wait', async () => {
+    const { locks } = start({ maxWaiters: 1 });
+    await hold(locks, 'k');
+    for (const at of [100, 200, 300]) expect((await ending(locks.acquire('k', { wait: 100 }))).at).toBe(at);
   });
 });

@@ -15,6 +15,7 @@ import {
   REFUSED,
   replyAfter,
   start,
+  replyWith,
 } from './stage.js';
 
 const PATIENT = { defaults: { wait: 60_000, lease: 600_000 } };
@@ -51,7 +52,7 @@ describe('a cycle', () => {
     await advance(3000);
     const message = 'The lock is busy, and its holder waits for a lock that this call holds. Try again later.';
     const error = { key: 'b', message, deadlock: ['a', 'b'], holder: { name: 'older' } };
-    expect(calls).toMatchObject([{ value: [undefined] }, { error }]);
+    expect(calls).toMatchObject([{ value: [undefined] }, { at: 1510, error }]);
     expect(lines).toEqual([expect.stringMatching(/\. The wait for "b" now fails, so that the others can go on\.$/)]);
     expect([one.timerCount(), two.timerCount()]).toEqual([0, 0]);
   });
@@ -236,5 +237,33 @@ describe('a long wait of a holder', () => {
     await locks.withLock('a', () => locks.withLock('b', nothing));
     await locker.close();
     expect(timerCount()).toBe(0);
+  });
+
+  it('is read more rarely if it leads to thousands of keys', async () => {
+    const [other, one] = [start(PATIENT), start(PATIENT)];
+    await hold(other.locks, 'b');
+    const holders = [{ waitingFor: numbered('k', 2400), fence: 1, owner: 'another' }];
+    one.store.on('inspect', replyWith({ holders }), { key: 'b' });
+    chain(one, 'a', ['b']);
+    await advance(1800);
+    expect(one.store.timesOf('inspect', 'b')).toEqual([1010, 1760]);
+  });
+
+  it('shows through a call that runs without its lock, and not on the keys of another app', async () => {
+    const [other, one] = [start(PATIENT), start(PATIENT)];
+    await hold(other.locks, 'b');
+    one.store.down.add('down');
+    const unlocked = () => one.locks.withLock('down', () => one.locks.withLock('b', nothing), { onUnavailable: 'run' });
+    follow(one.locks.withLock('a', () => other.locks.withLock('foreign', unlocked)));
+    await advance(1500);
+    expect([await shownBy(one, 'a'), await shownBy(one, 'foreign')]).toEqual([['b'], []]);
+  });
+
+  it('is the only kind of call that the detector sets a timer for', async () => {
+    const [other, { locks, timerCount }] = [start(PATIENT), start(PATIENT)];
+    await hold(other.locks, 'b');
+    contend(locks, 'b');
+    await locks.withLock('a', () => Promise.all([locks.tryAcquire('b'), locks.withLock('a', nothing)]));
+    expect(timerCount()).toBe(1);
   });
 });

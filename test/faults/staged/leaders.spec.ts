@@ -99,6 +99,27 @@ describe('a candidate', () => {
     await advance(100);
     expect([store.sent, ids.mock.calls]).toEqual([[], []]);
   });
+
+  it('takes over as soon as the method of a leader that was stopped has ended', async () => {
+    const first = start().locks.lead('k', () => pause(300));
+    const next = new Promise((resolve) => start().locks.lead('k', resolve));
+    await advance(100);
+    void first.stop();
+    expect((await ending(next)).at).toBe(300);
+  });
+
+  it('stops leading as its lease ends in an outage, and leads again however long that lasts', async () => {
+    const { locks, store } = start();
+    const events = messagesOn('leader');
+    const leadership = locks.lead('k', nothing, { lease: 1000 });
+    for (const verb of ['renew', 'release', 'acquire']) store.on(verb, FAILS);
+    await advance(987);
+    expect(leadership.isLeader).toBe(true);
+    await advance(30_000);
+    store.heal();
+    await advance(400);
+    expect([events.map(({ isLeader }) => isLeader), lines.length]).toEqual([[true, false, true], 1]);
+  });
 });
 
 describe('an instance in a partition', () => {

@@ -12,7 +12,7 @@ import { moduleSettings } from '../../../libs/redis-lock/src/settings/module-set
 import { MemoryStore } from '../../../libs/redis-lock/src/store/memory/memory.store.js';
 import { Table } from '../../../libs/redis-lock/src/store/memory/table.js';
 import type { Outages } from '../../../libs/redis-lock/src/store/outages.js';
-import { StoreFailure, WAKE } from '../../../libs/redis-lock/src/store/protocol.js';
+import { type Notice, StoreFailure, WAKE } from '../../../libs/redis-lock/src/store/protocol.js';
 import type { Environment } from '../../../libs/redis-lock/src/time/environment.js';
 import { afterInput, defer, outside } from '../../../libs/redis-lock/src/time/outside.js';
 import type { ModuleOptions } from '../../support/apps.js';
@@ -128,6 +128,11 @@ export function runAfter(ms: number): Fault {
   return (run, answered) => serverTime.setTimer(ms, () => run(answered));
 }
 
+/** The command runs, and its reply has these fields, as that of another kind of store can. */
+export function replyWith(fields: object): Fault {
+  return (run, answered) => run((reply, since) => answered({ ...reply, ...fields }, since));
+}
+
 export class StagedStore extends MemoryStore {
   /** Each command, with its key and the time `at` which it was sent. */
   readonly sent: any[] = [];
@@ -166,6 +171,11 @@ export class StagedStore extends MemoryStore {
   /** Does what a store does when its connection is back. */
   reconnect(): void {
     this.listener.notifyAll(WAKE);
+  }
+
+  /** Delivers a notice to the claim of the first command, as if it came late or a second time. */
+  repeatNotice(notice: Notice): void {
+    this.listener.notify(this.sent[0].claim, notice);
   }
 
   timesOf(verb: string, key?: string): number[] {

@@ -218,6 +218,36 @@ describe('a token', () => {
     }
     expect(await locks.release(token)).toBe(true);
   });
+
+  it('keeps the mode of a shared hold through withToken and resume', async () => {
+    const [other, { locks }] = [start(), start()];
+    const token = await detached(locks, 'k', { mode: 'shared' });
+    const admitsReader = () => other.locks.withLock('k', () => true, { mode: 'shared', wait: 0, onBusy: 'skip' });
+    const running = await borrow(locks, token);
+    await advance(4000);
+    expect(await admitsReader()).toBe(true);
+    await running.fail();
+    const handle = await locks.resume(token, { maxHold: 5000 });
+    await advance(5000);
+    expect([await admitsReader(), handle.signal.reason.reason]).toEqual([true, 'max-hold']);
+  });
+
+  it('shows the process that has died in withToken as its owner, and works again after that lease', async () => {
+    const [dead, { locks }] = [start(), start()];
+    const token = await detached(locks);
+    dead.store.on('renew', SILENT);
+    await borrow(dead.locks, token, { lease: 1000 });
+    await advance(2000);
+    expect((await locks.inspect('k'))!.holders[0].owner).toContain(`:${process.pid}`);
+    expect(await locks.withToken(token, () => 'ran', { wait: 0 })).toBe('ran');
+  });
+
+  it('is freed by a release whose reply is lost, which then returns false', async () => {
+    const { locks, store } = start();
+    const token = await detached(locks);
+    store.on('releaseToken', REPLY_LOST, { times: 1 });
+    expect([(await ending(locks.release(token))).value, await takenKeys(locks)]).toEqual([false, []]);
+  });
 });
 
 describe('a resume', () => {
@@ -243,6 +273,20 @@ describe('a resume', () => {
     void pause(5).then(() => wipe('b'));
     expect((await ending(locks.resume(token))).error).toMatchObject({ reason: 'gone' });
     expect(await takenKeys(locks)).toEqual([]);
+  });
+
+  it.each([
+    [900, { value: { key: 'k' } }],
+    [1100, { error: { reason: 'gone' } }],
+  ])('whose reply is lost for %i ms works only within its lease', async (lostFor, outcome) => {
+    const { locks, store } = start();
+    const token = await detached(locks);
+    store.on(
+      'takeOver',
+      (run, answered) => REPLY_LOST(run, (...reply) => void pause(lostFor).then(() => answered(...reply))),
+      { times: 1 },
+    );
+    expect(await ending(locks.resume(token, { lease: 1000 }))).toMatchObject(outcome);
   });
 });
 

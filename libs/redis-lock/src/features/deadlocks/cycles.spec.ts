@@ -8,6 +8,7 @@ it.each<[string, Record<string, string[]>, string[]]>([
   ['a wait for itself', { a: ['a'] }, ['a']],
   ['a cycle with a tail', { t: ['a'], b: ['a'], a: ['b'] }, ['ab']],
   ['a holder with one wait in a cycle and one outside', { a: ['xb'], b: ['a'], x: [''] }, ['ab']],
+  ['cycles that are read out of order', { m: ['m'], z: ['z'], a: ['a'] }, ['a', 'm', 'z']],
   ['a holder that can make room', { a: ['b'], b: ['a', ''] }, []],
   ['permits that are all in the cycle', { a: ['b'], b: ['a', 'c'], c: ['a'] }, ['abc']],
   ['a holder that is held up by another cycle', { a: ['b'], b: ['a', 'x'], x: ['y'], y: ['x'] }, ['xy']],
