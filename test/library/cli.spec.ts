@@ -1,11 +1,16 @@
-import { execFile } from 'node:child_process';
-import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { hostname } from 'node:os';
-import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
+import { readArguments } from '../../libs/redis-lock/src/cli/arguments.js';
+import { execute } from '../../libs/redis-lock/src/cli/execute.js';
+import { eviction, table } from '../../libs/redis-lock/src/cli/output.js';
+import { keyIn } from '../../libs/redis-lock/src/keys/key-spaces.js';
+import { moduleSettings } from '../../libs/redis-lock/src/settings/module-settings.js';
+import { connectRedis } from '../../libs/redis-lock/src/store/redis/connect.js';
+import { systemEnvironment } from '../../libs/redis-lock/src/time/system-environment.js';
 import { freePort } from '../../tools/redis-server.js';
-import { bootApp, startRedis, useRedis } from '../support/apps.js';
+import { afterTest, bootApp, startRedis, useRedis } from '../support/apps.js';
 import { certificates } from '../support/certificates.js';
+import { spawnCommand } from '../support/command.js';
 import { forThisTest } from '../support/faults.js';
 import { tlsRedis } from '../support/stand-ins.js';
 import { ClusterTopology, command, toConnection } from '../support/topologies.js';
@@ -15,55 +20,22 @@ const OWNER = `${hostname()}:${process.pid}`;
 const PASSWORD = 's3cret/p@ss';
 const withPassword = (url: string, password = PASSWORD) => url.replace('//', `//:${encodeURIComponent(password)}@`);
 
-let built: string;
 /** Where nothing listens. It is every run's `REDIS_URL`, so that none can reach the default address. */
 let deadUrl: string;
+beforeAll(async () => void (deadUrl = `redis://127.0.0.1:${await freePort()}`));
 
-// One compilation costs less than a TypeScript loader in each process.
-beforeAll(async () => {
-  mkdirSync('build', { recursive: true });
-  built = mkdtempSync('build/cli-');
-  deadUrl = `redis://127.0.0.1:${await freePort()}`;
-  const flags = ['-p', 'libs/redis-lock/tsconfig.lib.json', '--outDir', built, '--declaration', 'false'];
-  await promisify(execFile)(process.execPath, [
-    'node_modules/typescript/bin/tsc',
-    ...flags,
-    '--noCheck',
-    '--noResolve',
-  ]);
-});
-afterAll(() => rmSync(built, { recursive: true }));
-
-function cli(
-  args: string[],
-  REDIS_URL = deadUrl,
-  env = {},
-): Promise<{ status: unknown; stdout: string; stderr: string }> {
-  return new Promise((resolve) =>
-    execFile(
-      process.execPath,
-      [`${built}/cli/main.js`, ...args],
-      { env: { REDIS_URL, ...env } },
-      (error, stdout, stderr) => resolve({ status: error ? error.code : 0, stdout, stderr }),
-    ),
-  );
+/** A process takes a second to start, so most tests run the command in this one. */
+async function output(args: string[], REDIS_URL = deadUrl): Promise<string> {
+  const ending = await execute(args, { REDIS_URL });
+  expect(ending).toMatchObject({ status: 0 });
+  return ending.text;
 }
 
-async function output(args: string[], url?: string): Promise<string> {
-  const { status, stdout, stderr } = await cli(args, url);
-  expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
-  return stdout.trimEnd();
-}
-
-async function failure(expectedStatus: number, args: string[]): Promise<string> {
-  const { status, stdout, stderr } = await cli(args);
-  expect({ status, stdout, stderr }).toEqual({
-    status: expectedStatus,
-    stdout: '',
-    stderr: expect.stringMatching(/^nestjs-locked: .+\n$/),
-  });
-  expect(stderr).not.toContain('s3cret');
-  return stderr;
+async function failure(status: number, args: string[]): Promise<string> {
+  const ending = await execute(args, { REDIS_URL: deadUrl });
+  expect(ending).toEqual({ status, text: expect.stringMatching(/^nestjs-locked: .+$/) });
+  expect(ending.text).not.toContain('s3cret');
+  return ending.text.replace('nestjs-locked: ', '');
 }
 
 describe('on one server', () => {
@@ -164,14 +136,55 @@ describe('on one server', () => {
     expect((await waiter.entered).fence).toBeGreaterThan(holder.lock.fence);
   });
 
-  test('a free key is no failure', async () => {
-    expect(
-      await Promise.all([output(['release', 'k'], redis.url), output(['inspect', 'k', '--json'], redis.url)]),
-    ).toEqual(['Nobody holds that key under the prefix "lock:".', 'null']);
+  test('inspect shows a holder together with a stored result', async () => {
+    const { locks } = await bootApp({ connection: redis.url, prefix: 'both:' });
+    await locks.withLock('k', () => 'paid', { once: true });
+    const { lock } = await hold(locks, 'k');
+    const inspect = (...more: string[]) => output(['inspect', 'k', '--prefix', 'both:', ...more], redis.url);
+    expect(await inspect()).toMatch(/^OWNER .*\n.* k\n"k" has a stored result of \d+ bytes, which expires in .*\.$/);
+    expect(JSON.parse(await inspect('--json'))).toMatchObject({
+      key: 'k',
+      holders: [{ fence: lock.fence }],
+      result: {},
+    });
   });
 
-  test('--cluster is refused with advice', async () => {
-    expect(await failure(1, ['list', '--cluster', '--url', redis.url])).toContain('Leave out --cluster');
+  test("a wait for one of the library's own keys is shown without its marker, as it is to the app", async () => {
+    const options = { connection: redis.url, prefix: 'own:' };
+    const store = connectRedis(moduleSettings(options), systemEnvironment(), () => {});
+    afterTest(() => store.close());
+    await store.open();
+    const terms = { limit: 1, weight: 1, lease: 600_000, name: 'unnamed' };
+    const request: any = { id: 1, key: 'k', manner: 'try', place: 0, terms, waitingFor: [keyIn('response', 'x')] };
+    await new Promise((resolve) => store.acquire(request, resolve));
+    const json = async (verb) => JSON.parse(await output([verb, 'k', '--json', '--prefix', 'own:'], redis.url));
+    const states = [await json('inspect'), ...(await json('list')), await (await bootApp(options)).locks.inspect('k')];
+    expect(states.map(({ holders }) => holders[0].waitingFor)).toEqual(Array(3).fill(['response:x']));
+  });
+
+  test('release prints a line for each holder', async () => {
+    const { locks } = await bootApp({ connection: redis.url });
+    for (const name of ['one', 'two']) await hold(locks, 'read', { mode: 'shared', name });
+    expect(await output(['release', 'read'], redis.url)).toMatch(/^Evicted .*"read"\.\nEvicted .*"read"\.$/);
+  });
+
+  test.each([
+    ['list', 'No locks were found', []],
+    ['inspect', 'Nobody holds that key', null],
+    ['release', 'Nobody holds that key', { key: 'free', evicted: [] }],
+    ['forget', 'That key has no stored result', { key: 'free', forgotten: false }],
+  ])('a free key is no failure of %s, which names the prefix', async (verb, text, data) => {
+    expect(await output([verb, 'free', '--prefix', 'a\n'], redis.url)).toBe(`${text} under the prefix "a\\u{a}".`);
+    expect(JSON.parse(await output([verb, 'free', '--json'], redis.url))).toEqual(data);
+  });
+
+  test.each([
+    [['--cluster'], 'is not a Cluster. Leave out --cluster.'],
+    [['--sentinel', 'locks'], 'is not a Sentinel. Leave out --sentinel.'],
+  ])('%j is refused with advice', async (option, advice) => {
+    expect(await failure(1, ['list', ...option, '--url', redis.url])).toBe(
+      `Redis at 127.0.0.1:${redis.server.port} ${advice}`,
+    );
   });
 });
 
@@ -195,12 +208,13 @@ describe('on a Cluster with a password', () => {
 
     const [list, inspect] = await Promise.all([
       output(['list', '--cluster', '--json'], url),
-      output(['inspect', 'k11', '--cluster'], url),
+      spawnCommand(['inspect', 'k11', '--cluster'], { REDIS_URL: url }),
     ]);
     const release = await output(['release', 'k10', '--cluster', '--json'], url);
 
     expect(JSON.parse(list).map((state: { key: string }) => state.key)).toEqual(keys);
-    expect(inspect).toMatch(new RegExp(`^OWNER.*\n\\S+ +${second.lock.fence} .* k11$`));
+    const stdout = expect.stringMatching(new RegExp(`^OWNER.*\n\\S+ +${second.lock.fence} .* k11\n$`));
+    expect(inspect).toEqual({ status: 0, stdout, stderr: '' });
     expect(JSON.parse(release)).toMatchObject({ key: 'k10', evicted: [{ owner: OWNER, fence: first.lock.fence }] });
     expect(await aborted(first.lock.signal)).toMatchObject({ reason: 'forced' });
   });
@@ -209,7 +223,10 @@ describe('on a Cluster with a password', () => {
     const wrong = withPassword(cluster.servers[0].url, 's3cret-but-wrong');
     expect(
       await Promise.all([failure(1, ['list', '--url', url]), failure(1, ['list', '--cluster', '--url', wrong])]),
-    ).toEqual([expect.stringContaining('Add --cluster'), expect.stringContaining('WRONGPASS')]);
+    ).toEqual([
+      expect.stringMatching(/:\d+ is a node of a Cluster\. Add --cluster\.$/),
+      expect.stringContaining('WRONGPASS'),
+    ]);
   });
 });
 
@@ -220,12 +237,18 @@ test('--sentinel finds the master, with a password for each', async () => {
   await hold((await bootApp({ connection: withPassword(master.url) })).locks, 'k');
 
   const run = (name: string) =>
-    cli(['list', '--sentinel', name], withPassword(sentinel.url), { REDIS_SENTINEL_PASSWORD: 's3cret-too' });
+    spawnCommand(['list', '--sentinel', name], {
+      REDIS_URL: withPassword(sentinel.url),
+      REDIS_SENTINEL_PASSWORD: 's3cret-too',
+    });
 
   expect(await Promise.all([run('locks'), run('other')])).toMatchObject([
     { status: 0, stdout: expect.stringMatching(/ k\n$/) },
-    { status: 1, stderr: expect.stringMatching(/No Sentinel named the master.*No such master/) },
+    { status: 1, stdout: '', stderr: expect.stringMatching(/No Sentinel named the master.*No such master/) },
   ]);
+  expect(await failure(1, ['list', '--url', withPassword(sentinel.url, 's3cret-too')])).toBe(
+    `Redis at 127.0.0.1:${sentinel.port} runs no scripts. If it is a Sentinel, add --sentinel and the name of the master.`,
+  );
 });
 
 test('--ca, --cert and --key reach a server with a private CA', async () => {
@@ -256,25 +279,91 @@ test('a server that is down, frozen or repeats the password is one line without 
   ]);
 });
 
-test('--help needs no Redis', async () => {
-  expect(await output(['--help'])).toMatch(/list.*inspect.*release.*--url.*--prefix.*--cluster.*--json/s);
+test('help needs no Redis, and names every command and option', async () => {
+  const help = await output(['--help']);
+  expect(help).toMatch(
+    /list.*inspect.*release.*forget.*--url.*--table.*--prefix.*--cluster.*--sentinel.*--ca.*--cert.*--key.*--json/s,
+  );
+  expect([await output(['list', '-h']), await output(['help'])]).toEqual([help, help]);
+});
+
+test('a process ends with the status 2 for a bad argument, and prints that as an error', async () => {
+  const stderr = 'nestjs-locked: release needs a key. See --help.\n';
+  expect(await spawnCommand(['release'], { REDIS_URL: deadUrl })).toEqual({ status: 2, stdout: '', stderr });
 });
 
 test('a bad argument is named, and a misplaced password is not repeated', async () => {
   const url = withPassword(deadUrl);
-  const cases: [string[], string][] = [
-    [[url, 'list'], 'must be list, inspect or release'],
-    [['release'], 'release needs a key'],
-    [['release', 'a', 'b'], 'one key at most'],
-    [['list', `--url ${url}`], 'Unknown option'],
-    [['list', '--url', url.replace('redis:', 'http:')], '--url or REDIS_URL must be'],
-    [['list', '--url', `${deadUrl}#s3cret@host`], 'URL-encoded'],
-    [['list', '--url'], '--url has a missing'],
-    [['list', '--prefix', '{a}'], '--prefix cannot have braces'],
-    [['list', '--sentinel', 'locks', '--cluster'], 'exclude each other'],
-    [['list', '--ca', 'no-such.pem'], '--ca cannot be read'],
+  const postgres = ['--url', url.replace('redis:', ' postgresql:')];
+  const notPem = 'package.json';
+  const cases: [string[], string | RegExp][] = [
+    [[], 'The command must be list, inspect or release for a lock, or forget for a stored result.'],
+    [[url, 'list'], /^The command must be list, inspect or release/],
+    [['inspect'], 'inspect needs a key.'],
+    [['forget', ''], 'forget needs a key.'],
+    [['release', 'a', 'b'], 'release takes one key at most. Quote a key that has spaces.'],
+    [['release', 'k'.repeat(5000)], /key.* 1,?024/],
+    [['list', `--url ${url}`], 'Unknown option --url.'],
+    [['list', '--dry-run'], 'Unknown option --dry-run.'],
+    [['list', '--url', url.replace('redis:', 'http:')], /^--url or REDIS_URL must be/],
+    [['list', '--url', `${deadUrl}#s3cret@host`], /URL-encoded/],
+    [['list', '--url'], '--url has a missing or unexpected value.'],
+    [['list', '--json=yes'], '--json has a missing or unexpected value.'],
+    [['list', '--prefix', 'a{'], '--prefix cannot have braces.'],
+    [['list', '--prefix', 'a}'], '--prefix cannot have braces.'],
+    [['list', '--table', 'locks'], '--table needs a postgres:// URL.'],
+    [['list', '--table', 'locks', '--url', `${deadUrl}/postgres:`], '--table needs a postgres:// URL.'],
+    [['list', '--cluster', ...postgres], '--cluster and --sentinel do not go with a postgres:// URL.'],
+    [['list', '--sentinel', 'locks', ...postgres], '--cluster and --sentinel do not go with a postgres:// URL.'],
+    [['list', '--sentinel', ''], '--sentinel needs the name of the master.'],
+    [['list', '--sentinel', 'locks', '--cluster'], '--sentinel and --cluster exclude each other.'],
+    [['list', '--cert', notPem], '--cert and --key must be used together.'],
+    [['list', '--key', notPem], '--cert and --key must be used together.'],
+    [['list', '--ca', 'no-such.pem'], 'The file of --ca cannot be read (ENOENT).'],
+    [['list', '--cert', notPem, '--key', notPem], 'The file of --cert is not in the PEM format.'],
   ];
   expect(await Promise.all(cases.map(([args]) => failure(2, args)))).toEqual(
-    cases.map(([, text]) => expect.stringContaining(text)),
+    cases.map(([, text]) => (typeof text === 'string' ? `${text} See --help.` : expect.stringMatching(text))),
   );
+});
+
+test("the environment gives the URL, unless it is empty or --url is there, and a Sentinel's login", () => {
+  const urlFor = (args: string[], REDIS_URL: string) => readArguments(['list', ...args], { REDIS_URL })['url'];
+  expect([urlFor([], 'set'), urlFor([], ''), urlFor(['--url', 'given'], 'set')]).toEqual(['set', undefined, 'given']);
+  const environment = { REDIS_SENTINEL_USERNAME: 'watcher', REDIS_SENTINEL_PASSWORD: 's3cret' };
+  expect(readArguments(['list', '--sentinel', 'locks'], environment)).toMatchObject({
+    sentinel: { name: 'locks', username: 'watcher', password: 's3cret' },
+  });
+});
+
+describe('the output', () => {
+  const holder = { owner: 'web-1:4021', name: 'unnamed', fence: 17, heldFor: 0, expiresIn: 8800, waitingFor: [] };
+
+  test('aligns its columns, and has a row for a key that only has waiters', () => {
+    const holders = [holder, { ...holder, name: 'export', waitingFor: ['a', 'b'] }];
+    const states = [
+      { key: 'stock:42', holders, waiting: 1 },
+      { key: 'k', holders: [], waiting: 12 },
+    ];
+    expect(table(states).split('\n')).toEqual([
+      'OWNER       FENCE  HELD  EXPIRES IN  WAITING  NAME    WAITS FOR  KEY',
+      'web-1:4021  17     0ms   8.8s        1        -       -          stock:42',
+      'web-1:4021  17     0ms   8.8s        1        export  a, b       stock:42',
+      '-           -      -     -           12       -       -          k',
+    ]);
+  });
+
+  test.each([
+    [999, '999ms'],
+    [1000, '1.0s'],
+    [59_900, '59.9s'],
+    [60_000, '1m0s'],
+    [3_599_999, '59m59s'],
+    [3_600_000, '1h0m'],
+    [93_780_000, '26h3m'],
+  ])('has %d ms as %s', (heldFor, text) => {
+    expect(eviction('a\nb', { ...holder, name: 'export', label: 'job 7', heldFor })).toBe(
+      `Evicted web-1:4021 (export, job 7, fence 17, held for ${text}) from "a\\u{a}b".`,
+    );
+  });
 });

@@ -1,12 +1,7 @@
 #!/usr/bin/env node
-import { ArgumentError, HELP, readArguments } from './arguments.js';
+import { execute } from './execute.js';
 
-try {
-  const invocation = readArguments(process.argv.slice(2), process.env);
-  // Nest and the store's client take most of the start-up time, and help and most mistakes need neither.
-  console.log(invocation === 'help' ? HELP : await (await import('./commands.js')).run(invocation));
-} catch (error) {
-  const isUsage = error instanceof ArgumentError;
-  console.error(`nestjs-locked: ${(error as Error).message}${isUsage ? ' See --help.' : ''}`);
-  process.exitCode = isUsage ? 2 : 1;
-}
+const { status, text } = await execute(process.argv.slice(2), process.env);
+if (status === 0) console.log(text);
+else console.error(text);
+process.exitCode = status;

@@ -47,5 +47,6 @@ function explain({ message, cause }: LockUnavailableError): string {
   if (message.includes('table for locks does not exist')) {
     return 'PostgreSQL has no such table for locks. Check the database in the URL, and --table.';
   }
-  return cause instanceof Error && cause.message ? `${message} (${cause.message})` : message;
+  const detail = (cause as Error | undefined)?.message;
+  return detail ? `${message} (${detail})` : message;
 }
