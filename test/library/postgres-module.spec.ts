@@ -72,6 +72,7 @@ describe('the options', () => {
 
   it('of createTableSql are checked too', () => {
     expect(() => createTableSql('a.b.c')).toThrow(LockUsageError);
+    expect(() => createTableSql('')).toThrow(/^createTableSql: the table must be a name or schema.name, /);
   });
 });
 

@@ -166,7 +166,96 @@ describe('useTestLocks', () => {
   });
 });
 
+describe('the calls of useTestLocks', () => {
+  it('say how the key is shared in the words of the options, and in no others', async () => {
+    const { service, calls } = testLocks();
+    for (const options of [{}, { mode: 'shared' }, { permits: 2 }] as const)
+      await service.withLock('k', () => {}, options);
+    expect(calls.map(({ options: { mode, permits, limit } }: any) => ({ mode, permits, limit }))).toEqual([
+      { mode: 'exclusive' },
+      { mode: 'shared' },
+      { permits: 2 },
+    ]);
+  });
+
+  it('include a result that was replayed, a key that was taken by force, and a rate', async () => {
+    const locks = testLocks();
+    for (let count = 0; count < 2; count++) await locks.service.withLock('paid', () => 1, { once: true });
+    const { signal } = await locks.service.acquire('k');
+    await Promise.all([once(signal, 'abort'), locks.service.forceRelease('k')]);
+    await locks.service.rateLimit('vendor', { limit: 1, per: '1s' });
+    expect(summary(locks)).toEqual(['paid acquired', 'paid replayed', 'k lost', 'rate:1/1000:vendor acquired']);
+  });
+
+  it('of an app that was built before have the options of useTestLocks', async () => {
+    const { locks: own } = await bootApp(RedisLockModule.forTesting({ defaults: { lease: 7000 } }));
+    const { calls } = testLocks({ defaults: { lease: 500 } });
+    await own.withLock('k', () => {});
+    expect(calls).toMatchObject([{ options: { lease: 500 } }]);
+  });
+});
+
+describe('restore()', () => {
+  it("may be called twice, and then leaves another test's locks alone", async () => {
+    const [outer, inner] = [testLocks(), testLocks()];
+    inner.restore();
+    inner.restore();
+    await new Stock().sweep();
+    expect([summary(outer), summary(inner)]).toEqual([['sweep acquired'], []]);
+  });
+
+  it('drops the failures that were planned, for an app that goes on running', async () => {
+    const { failNext, restore } = testLocks();
+    const { locks } = await bootApp(RedisLockModule.forTesting());
+    failNext('busy');
+    restore();
+    expect(await locks.withLock('k', () => 'ran')).toBe('ran');
+  });
+});
+
+it('useTestLocks finds a deadlock', async () => {
+  jest.useFakeTimers();
+  afterTest(() => jest.useRealTimers());
+  const { service } = testLocks({ onDeadlock: 'fail', defaults: { wait: Infinity } });
+  const cross = ([held, wanted]: string) => service.withLock(held, () => service.withLock(wanted, () => 'ran'));
+  const crossed = Promise.allSettled(['ab', 'ba'].map(cross));
+  await jest.advanceTimersByTimeAsync(10_000);
+  expect(await crossed).toContainEqual({
+    status: 'rejected',
+    reason: expect.objectContaining({ deadlock: expect.any(Array) }),
+  });
+});
+
 describe('failNext', () => {
+  it.each([
+    ['busy', 'The lock is busy. Try again later.'],
+    ['unavailable', 'Locks are unavailable: the test asked for this error with failNext().'],
+  ] as const)('%s has a message, and reaches a rate by the name in `calls`', async (failure, message) => {
+    const { failNext, service } = testLocks();
+    failNext(failure);
+    expect(await rejection(service.acquire(['b', 'a']))).toMatchObject({ message, key: 'b' });
+    failNext(failure, 'rate:1/1000:vendor');
+    expect((await rejection(service.rateLimit('vendor', { limit: 1, per: '1s' }))).code).toBe(
+      `LOCK_${failure.toUpperCase()}`,
+    );
+  });
+
+  it('keeps the failures for other keys waiting', async () => {
+    const locks = testLocks();
+    locks.failNext('busy', 'a');
+    locks.failNext('unavailable', 'b');
+    for (const key of 'cbbaa') await locks.service.withLock(key, () => {}).catch(() => {});
+    expect(summary(locks)).toEqual(['c acquired', 'b unavailable', 'b acquired', 'a busy', 'a acquired']);
+  });
+
+  it('lost takes the key from all its holders', async () => {
+    const { failNext, service } = testLocks();
+    const other = await service.acquire('k', { mode: 'shared' });
+    failNext('lost', 'k');
+    await Promise.all([once(other.signal, 'abort'), service.acquire('k', { mode: 'shared' })]);
+    expect(other.signal.reason.reason).toBe('forced');
+  });
+
   it.each([
     ['busy', 'LOCK_BUSY'],
     ['unavailable', 'LOCK_UNAVAILABLE'],
@@ -198,8 +287,13 @@ describe('failNext', () => {
     }
   });
 
-  it('refuses a failure that it does not know', () => {
-    expect(() => testLocks().failNext('late' as never)).toThrow(LockUsageError);
+  it('refuses a failure that it does not know, and a key that no call can have', () => {
+    const { failNext } = testLocks();
+    expect(() => failNext('late' as never)).toThrow(
+      new LockUsageError("failNext takes 'busy', 'unavailable' or 'lost', and then a key if any."),
+    );
+    expect(() => failNext('late' as never)).toThrow(LockUsageError);
+    expect(() => failNext('busy', '')).toThrow('the key is an empty string');
   });
 });
 

@@ -77,6 +77,22 @@ it('notifies only another instance, and only one that listens', async () => {
   expect(count('"channel":')).toBeGreaterThan(0);
 });
 
+it('sends a single write in the short statement, and only reads for a command that changes nothing', async () => {
+  const prefix = newName();
+  const { relay, url } = await relayTo(postgres.server);
+  let requests = '';
+  const locks = await locksOn(url, { prefix, listen: false });
+  relay.rewrite((text) => ((requests += text), text));
+  // Only the statements for several rows have their fields in lines, between tabs.
+  const sent = async (call: () => Promise<unknown>) => ((requests = ''), await call(), requests);
+  expect(await sent(() => Promise.all([locks.inspect('a'), locks.inspect('b')]))).not.toContain('INSERT');
+  expect(await sent(() => locks.withLock('a', () => {}))).not.toMatch(/#\d+\ta\t/);
+  const batch = await sent(() => Promise.all(['c', 'd'].map((key) => hold(locks, key))));
+  expect(batch).toMatch(/#\d+\tc\t/);
+  // NOTIFY takes a lock for the whole database.
+  expect(batch).not.toMatch(/pg_notify|reserved AS/);
+});
+
 it('uses the index as the table grows, though its plans were made when it was empty', async () => {
   const [table, sql] = [newName(), await session(postgres.url)];
   const locks = await locksOn(`${postgres.url}?application_name=${table}`, { table });

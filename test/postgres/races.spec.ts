@@ -252,6 +252,20 @@ describe('waiters', () => {
     expect(third.lock).toBeUndefined();
   });
 
+  it.each([
+    [{}, 1],
+    [{ permits: 200 }, 128],
+    [{ fair: true }, 150],
+    [{ mode: 'shared' }, 150],
+  ] as const)('of one instance with the options %j count as %d, if there are 150', async (options, count) => {
+    const { far, near } = await pair({ defaults: { wait: Infinity } });
+    await hold(near, 'k', { lease: 600_000 });
+    for (let index = 0; index < 150; index++) contend(far, 'k', options);
+    await untilWaiting(near, 'k', count);
+    // This comes after all that the instance has sent for the key.
+    expect(await far.inspect('k')).toMatchObject({ waiting: count });
+  });
+
   it('are limited for each key, and one more is busy at once', async () => {
     const { far, near } = await pair({ defaults: { fair: true, wait: Infinity } });
     await hold(near, 'k');

@@ -5,8 +5,8 @@ import pg from 'pg';
 import { freePort } from '../../tools/redis-server.js';
 import { collect } from '../library/probes.js';
 import { afterTest, logged } from '../support/apps.js';
-import { hold, rejection, sleep, until } from '../support/waiting.js';
-import { forThisTest, locksOn, newName, session, urlOf, usePostgres } from './support.js';
+import { aborted, hold, rejection, sleep, until } from '../support/waiting.js';
+import { forThisTest, locksOn, newName, relayTo, session, urlOf, usePostgres } from './support.js';
 
 const postgres = usePostgres();
 
@@ -57,6 +57,9 @@ describe('a refusal names its cause', () => {
     await sql(`REVOKE ${missing} ON ${name} FROM ${name}`);
     const locks = await locksOn(url, { table: name });
     await expectRefusal(locks, new RegExp(`lacks a privilege.*${missing}`));
+    expect((await locks.health())['reason']).toBe(
+      `the PostgreSQL user lacks a privilege on the table for locks. Grant it ${missing}`,
+    );
     await sql(`GRANT ${missing} ON ${name} TO ${name}`);
     await untilHealthy(locks);
     expect(await locks.withLock('k', () => 'ran')).toBe('ran');
@@ -77,6 +80,16 @@ describe('a refusal names its cause', () => {
     const sql = await session(postgres.url);
     await sql(`CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0`);
     await expectRefusal(await locksOn(urlOf(postgres.server, 'postgres', 'latin')), /encoding LATIN1/);
+  });
+
+  it.each([
+    ['139999', { available: false, reason: 'locks need PostgreSQL 14 or later' }],
+    ['140000', { available: true }],
+  ])('for a server that is too old, which %s is or is not', async (version, health) => {
+    const { relay, url } = await relayTo(postgres.server);
+    const asked = "current_setting('server_version_num')";
+    relay.rewrite((text) => text.replace(asked, version.padEnd(asked.length)));
+    expect(await (await locksOn(url)).health()).toEqual(health);
   });
 
   it('for a server without TLS', async () => {
@@ -103,7 +116,10 @@ describe('a refusal names its cause', () => {
     await locks.withLock('k', () => {}, { minHold: 60_000 });
     await sql(`UPDATE ${table} SET state = 'nonsense'`);
     expect((await rejection(locks.acquire('k'))).message).toMatch(/not written by this library/);
-    expect(await locks.withLock('other', () => 'ran')).toBe('ran');
+    await hold(locks, 'other');
+    expect(await collect(locks.list())).toMatchObject([{ key: 'other' }]);
+    await sql(`DELETE FROM ${table} WHERE key = 'k'`);
+    expect(await locks.withLock('k', () => 'ran')).toBe('ran');
   });
 
   it('for a read-only standby, which still shows the locks, until it is promoted', async () => {
@@ -176,6 +192,46 @@ describe('the table', () => {
     expect(await collect(neighbour.list())).toMatchObject([{ key: 'z' }]);
   });
 
+  it.each(['NULL', "'made by a migration tool'"])('may have the comment %s', async (comment) => {
+    const [sql, table] = [await session(postgres.url), newName()];
+    await sql(`${createTableSql(table)} COMMENT ON TABLE ${table} IS ${comment}`);
+    expect(await (await locksOn(postgres.url, { table })).health()).toEqual({ available: true });
+  });
+
+  it('may be in a database with the encoding SQL_ASCII, which takes any bytes', async () => {
+    await (
+      await session(postgres.url)
+    )(`CREATE DATABASE bytes ENCODING 'SQL_ASCII' TEMPLATE template0`);
+    const locks = await locksOn(urlOf(postgres.server, 'postgres', 'bytes'));
+    await hold(locks, '锁');
+    expect(await collect(locks.list())).toMatchObject([{ key: '锁' }]);
+  });
+
+  it('has an index of its own, however long its name is', async () => {
+    const [sql, schema] = [await session(postgres.url), newName()];
+    const tables = ['x'.repeat(52), `${'x'.repeat(62)}a`, `${'x'.repeat(62)}b`];
+    await sql(`CREATE SCHEMA ${schema}; ${tables.map((table) => createTableSql(`${schema}.${table}`)).join('')}`);
+    const indexes = await sql(
+      `SELECT indexname FROM pg_indexes WHERE schemaname = $1 AND indexdef LIKE '%(keep_until)' ORDER BY tablename`,
+      schema,
+    );
+    const hashed = expect.stringMatching(/^keep_until_[\da-f]{32}$/);
+    expect(indexes.map(({ indexname }) => indexname)).toEqual([`${tables[0]}_keep_until`, hashed, hashed]);
+  });
+
+  it("is listed by the start of a key, without what has ended and without the library's own keys", async () => {
+    const locks = await locksOn(postgres.url, { table: newName() });
+    for (const key of ['a"b', 'a\\b', 'a\nb', 'ba']) await hold(locks, key);
+    await locks.withLock('a result', () => 1, { once: true });
+    await locks.rateLimit('a', { limit: 1, per: '1h' });
+    const keys = async (start?: string) => (await collect(locks.list(start))).map(({ key }) => key).toSorted();
+    expect([await keys(), await keys('a'), await keys('a\\')]).toEqual([
+      ['a\nb', 'a"b', 'a\\b', 'ba'],
+      ['a\nb', 'a"b', 'a\\b'],
+      ['a\\b'],
+    ]);
+  });
+
   it('is listed page by page', async () => {
     const locks = await locksOn(postgres.url, { table: newName() });
     await Promise.all(Array.from({ length: 2100 }, (_, i) => locks.withLock(`k${i}`, () => {}, { minHold: 600_000 })));
@@ -190,9 +246,26 @@ describe('the connection', () => {
     const pool = new pg.Pool({ host: '127.0.0.1', port, user: name, password: 'sesame', database: 'postgres', max: 1 });
     const taken = await pool.connect();
     afterTest(() => (taken.release(), pool.end()));
+    pool.on('connect', () => logged.push({ level: 'error', text: "The pool's handler ran." }));
     const locks = await locksOn(pool, { table: name });
     expect(await locks.withLock('k', () => sleep(2500, 'ran'), { lease: 2000 })).toBe('ran');
-    expect([pool.totalCount, pool.waitingCount]).toEqual([1, 0]);
+    expect([pool.totalCount, pool.waitingCount, logged]).toEqual([1, 0, []]);
+  });
+
+  it('has no open transaction, and no lock of the server, while a key is held', async () => {
+    const [sql, name] = [await session(postgres.url), newName()];
+    await hold(await locksOn(`${postgres.url}?application_name=${name}`, { table: name }), 'k', { lease: 600_000 });
+    const own = 'FROM pg_stat_activity WHERE application_name = $1';
+    await until(async () => (await sql(`SELECT ${own} AND state <> 'idle'`, name)).length === 0);
+    expect(await sql(`SELECT FROM pg_locks WHERE pid IN (SELECT pid ${own})`, name)).toEqual([]);
+  });
+
+  it('with listen: false tells a holder of a forceRelease at its next renewal', async () => {
+    const options = { table: newName(), listen: false };
+    const [one, two] = [await locksOn(postgres.url, options), await locksOn(postgres.url, options)];
+    const { lock } = await hold(one, 'k', { lease: 6000 });
+    await two.forceRelease('k');
+    expect(await aborted(lock.signal)).toMatchObject({ reason: 'gone' });
   });
 
   it("ignores the app's type parsers", async () => {

@@ -20,7 +20,7 @@ export interface Findings extends Tally {
 
 export const total = (counts: Map<string, number>): number => [...counts.values()].reduce((sum, each) => sum + each, 0);
 
-async function runUntil(world: World, time: number): Promise<void> {
+export async function runUntil(world: World, time: number): Promise<void> {
   let isOver = false;
   world.after(time - world.now, () => (isOver = true));
   while (!isOver && world.violations.length === 0) {
