@@ -1,0 +1,663 @@
+// The Redis store as the core sees it, on a real Redis. The test moves the store's clock, so no timer fires by itself.
+import { describe, expect, it } from '@jest/globals';
+import { Cluster } from 'ioredis';
+import { UNNAMED } from '../../libs/redis-lock/src/settings/lock-settings.js';
+import { moduleSettings } from '../../libs/redis-lock/src/settings/module-settings.js';
+import type { LockStore } from '../../libs/redis-lock/src/store/lock-store.js';
+import { PLAIN_RELEASE, type Request, StoreFailure } from '../../libs/redis-lock/src/store/protocol.js';
+import { connectRedis } from '../../libs/redis-lock/src/store/redis/connect.js';
+import { bucketOf } from '../../libs/redis-lock/src/store/redis/key-layout.js';
+import { collect } from '../library/probes.js';
+import { afterTest, connect, startRedis, useRedis } from '../support/apps.js';
+import { forThisTest } from '../support/faults.js';
+import { Relay } from '../support/relay.js';
+import { SteppedClock } from '../support/stepped-clock.js';
+import { ClusterTopology, command, ReplicatedTopology } from '../support/topologies.js';
+import { HOST } from '../support/topology.js';
+import { rejection, until } from '../support/waiting.js';
+
+const redis = useRedis();
+const ask = (send: (reply: (outcome: unknown) => void) => void) => new Promise<any>(send);
+const lockOf = (key: string) => `lock:{${bucketOf(key)}}:lock:${key}`;
+/** Once this is changed on its way, the check finds a server whose SET ignores NX on a hash. */
+const SOUND_SET = `hash, 'c', 'NX')`;
+const UNFIT =
+  'this server cannot exclude a second holder, because SET NX overwrites a hash there. Use Redis 6.2 or later, or Valkey';
+
+let lastId = 0;
+function claimOf(key: string, terms = {}, more: Partial<Request> = {}): Request {
+  const usual = { limit: 1, weight: 1, lease: 60_000, name: 'job', label: undefined };
+  const request = { manner: 'queue', waitingFor: undefined, place: 0, takeOver: undefined } as const;
+  return { id: ++lastId, key, terms: { ...usual, ...terms }, ...request, ...more };
+}
+
+function storeOn(connection: unknown, options = {}) {
+  const [clock, warnings, notices] = [new SteppedClock(), [] as string[], [] as any[]];
+  const store = connectRedis(moduleSettings({ connection, ...options } as never), clock, (text) => warnings.push(text));
+  const stages = new Map<number, 'later' | 'ended'>();
+  const counts = { resumed: 0 };
+  store.listen({
+    notify: (id, notice) => notices.push({ id, ...notice }),
+    notifyAll: () => counts.resumed++,
+    stageOf: (id) => stages.get(id) ?? 'asking',
+  });
+  /** Lets time pass until the promise has settled. */
+  async function inTime<T>(promise: Promise<T>): Promise<T> {
+    let isSettled = false;
+    void promise.catch(String).then(() => (isSettled = true));
+    await until(() => isSettled || clock.advance(25));
+    return promise;
+  }
+  afterTest(() => inTime(store.close()));
+  const acquire = (claim: Request) => ask((reply) => store.acquire(claim, reply));
+  const release = (claim: Request, order = {}) =>
+    ask((reply) => store.release(claim, { ...PLAIN_RELEASE, ...order }, reply));
+  return { store, clock, warnings, notices, stages, counts, acquire, release, inTime };
+}
+
+/** A store behind a relay, which records what it sends. */
+async function relayedStore(port = redis.server.port, options = {}) {
+  const relay = await forThisTest(Relay.start(port));
+  const wire = { text: '', isUnfit: false };
+  relay.rewrite((text) => {
+    wire.text += text;
+    return wire.isUnfit ? text.replace(SOUND_SET, `hash, 'c'      )`) : text;
+  });
+  const count = (part: string) => wire.text.split(part).length - 1;
+  const all = storeOn(relay.url, options);
+  /** Resolves once Redis has answered all that was sent before. */
+  const settle = () => all.store.inspect('nothing');
+  return { ...all, relay, wire, count, settle };
+}
+
+async function openStore(port?: number, options?: object) {
+  const all = await relayedStore(port, options);
+  await all.store.open();
+  all.wire.text = '';
+  return all;
+}
+
+describe('opening', () => {
+  it('ends as soon as the check has passed and messages are heard, with no warning', async () => {
+    const { store, relay, warnings, counts, clock } = await relayedStore();
+    let isOpen = false;
+    const subscribing = relay.onRequest('subscribe', (link) => (link.hold(), link));
+    const opening = store.open().then(() => (isOpen = true));
+    await until(() => counts.resumed === 2);
+    await clock.pass();
+    expect([isOpen, clock.keepsProcessAlive]).toEqual([false, true]);
+
+    (await subscribing).heal();
+    await opening;
+
+    expect([counts.resumed, warnings, clock.keepsProcessAlive]).toEqual([3, [], false]);
+  });
+
+  it('waits for the check too', async () => {
+    const { store, relay, counts, clock } = await relayedStore();
+    let isOpen = false;
+    const checking = relay.onRequest('eval', (link) => (link.hold(), link));
+    const opening = store.open().then(() => (isOpen = true));
+    await until(() => counts.resumed === 2);
+    await clock.pass();
+    expect(isOpen).toBe(false);
+
+    (await checking).heal();
+    await opening;
+  });
+
+  it('ends at once if the connection for messages breaks', async () => {
+    const { store, relay, warnings } = await relayedStore();
+    void relay.onRequest('subscribe', (link) => link.cut());
+    expect([await store.open(), warnings]).toEqual([undefined, []]);
+  });
+
+  it('ends at the first failure, with one warning however the cause changes, and none for a later outage', async () => {
+    const { store, relay, warnings, inTime, acquire } = await relayedStore();
+    void relay.onRequest('get', (link) => link.cut());
+    await store.open();
+    const silenced = relay.onRequest('get', (link) => link.hold());
+    await inTime(silenced);
+    await inTime(until(async () => (await acquire(claimOf('reached'))).tag === 'granted'));
+
+    expect(warnings).toEqual([
+      'Redis cannot be reached. Locks are unavailable until it answers. Redis closed the connection',
+    ]);
+    const later = await openStore();
+    later.relay.refuse();
+    await later.inTime(until(() => later.store.outages.current('key')));
+    expect(later.warnings).toEqual([]);
+  });
+
+  it.each(['after a second and a half', 'when the store is closed'])(
+    'ends %s, if nothing is known by then',
+    async (when) => {
+      const { store, clock } = storeOn(redis.url, { credentials: () => new Promise(() => {}) });
+      let isOpen = false;
+      const opening = store.open().then(() => (isOpen = true));
+      await clock.pass(1499);
+      expect(isOpen).toBe(false);
+
+      if (when === 'when the store is closed') await store.close();
+      else clock.advance(1);
+      await opening;
+    },
+  );
+});
+
+describe('closing', () => {
+  const CLOSED = { why: 'the app is closing', permanent: true, uncertain: false };
+
+  it('an unused store never connects, and refuses everything for good', async () => {
+    const { store, clock, acquire, count } = await relayedStore();
+
+    await store.close();
+    await store.open();
+
+    expect(await acquire(claimOf('key'))).toMatchObject(CLOSED);
+    await expect(collect(store.list(''))).rejects.toThrow('Locks are unavailable: the app is closing.');
+    expect([count('\r\n'), clock.timers.size]).toEqual([0, 0]);
+  });
+
+  it('lets a release through, refuses a request, and leaves no timer, no socket and no outage', async () => {
+    const { store, clock, relay, acquire, release } = await openStore();
+    const holder = claimOf('closing');
+    await acquire(holder);
+    await acquire(claimOf('closing'));
+
+    const outcomes = Promise.all([release(holder), acquire(claimOf('other'))]);
+    await Promise.all([store.close(), store.close()]);
+
+    expect(await outcomes).toMatchObject([{ tag: 'released' }, CLOSED]);
+    expect(await release(holder)).toMatchObject(CLOSED);
+    await until(() => relay.links.size === 0);
+    expect([clock.timers.size, store.outages.current('key'), store.outages.isQuiet('key')]).toEqual([
+      0,
+      undefined,
+      false,
+    ]);
+  });
+
+  it('waits for as long as answers come, and gives up after half a second without one', async () => {
+    const { store, clock, relay, release } = await openStore();
+    const answering = relay.onRequest(':first', (link) => (link.hold('replies'), link.nextReply().then(() => link)));
+    const answered = release(claimOf('first'));
+    let isClosed = false;
+    const closing = store.close().then(() => (isClosed = true));
+    const link = await answering;
+    link.heal();
+    link.hold('requests');
+    const unanswered = release(claimOf('second'));
+    await answered;
+
+    await clock.pass(500);
+    await clock.pass(499);
+    expect(isClosed).toBe(false);
+    await clock.pass(1);
+
+    await closing;
+    expect(await unanswered).toMatchObject({ uncertain: true });
+  });
+
+  it('during the check waits until that has deleted its keys, and lets no request through afterwards', async () => {
+    const { store, relay, acquire, clock } = await relayedStore();
+    const checking = relay.onRequest('eval', (link) => (link.hold('replies'), link));
+    const request = acquire(claimOf('late'));
+    void store.open();
+    const link = await checking;
+    let isClosed = false;
+    const closing = store.close().then(() => (isClosed = true));
+    await clock.pass();
+    expect([isClosed, (await request).tag]).toEqual([false, 'failed']);
+
+    link.heal();
+    await closing;
+  });
+});
+
+describe('a check', () => {
+  it('that refuses a server stands for two seconds, and runs again only for a new request', async () => {
+    const { store, clock, wire, count, acquire, release, warnings } = await relayedStore();
+    wire.isUnfit = true;
+    await store.open();
+    clock.advance(1999);
+    wire.isUnfit = false;
+    expect(await acquire(claimOf('checked'))).toMatchObject({ why: UNFIT, permanent: true });
+
+    clock.advance(1);
+    expect([await release(claimOf('checked')), count(SOUND_SET)]).toEqual([{ tag: 'gone' }, 1]);
+
+    expect(await Promise.all([acquire(claimOf('checked')), acquire(claimOf('checked-too'))])).toMatchObject([
+      { tag: 'granted' },
+      { tag: 'granted' },
+    ]);
+    expect([count(SOUND_SET), count("'INFO'"), warnings]).toEqual([2, 1, [`Locks are refused: ${UNFIT}.`]]);
+  });
+
+  it('that meets a passing refusal stands for 50 ms, and its outage ends when it passes', async () => {
+    const server = await startRedis({ config: ['replica-serve-stale-data no'] });
+    const master = await forThisTest(Relay.start(redis.server.port));
+    master.refuse();
+    await command(server, 'REPLICAOF', HOST, master.port);
+    const { store, clock, acquire, warnings } = await openStore(server.port);
+    await command(server, 'REPLICAOF', 'NO', 'ONE');
+    const refusal = { why: 'Redis refused (MASTERDOWN)', permanent: false, uncertain: false };
+
+    clock.advance(49);
+    expect([await acquire(claimOf('key')), store.outages.current('key')]).toMatchObject([refusal, refusal]);
+    clock.advance(1);
+
+    expect([(await acquire(claimOf('key'))).tag, store.outages.current('key')]).toEqual(['granted', undefined]);
+    expect(warnings).toEqual([expect.stringContaining('read-only replica')]);
+  });
+
+  it("that refuses a server for an error logs that error too, and a Sentinel's only once", async () => {
+    const lacking = await openStore((await startRedis({ config: ['rename-command EVAL ""'] })).port);
+    const config = [`sentinel monitor locks ${HOST} ${redis.server.port} 1`];
+    const sentinel = await openStore((await startRedis({ sentinel: true, config })).port);
+
+    expect(lacking.warnings).toEqual([
+      expect.stringMatching(/^Locks are refused: this server runs no.*Valkey\. ERR unknown/),
+    ]);
+    expect(sentinel.warnings.filter((text) => !text.includes('subscribe'))).toEqual([
+      expect.stringContaining('Sentinel'),
+    ]);
+  });
+
+  it('that keeps breaking at WAIT is tried again after ever longer pauses, of two seconds at most', async () => {
+    const { store, clock, relay, acquire, warnings } = await relayedStore(undefined, { replicas: 1 });
+    const breaks: number[] = [];
+    relay.rewrite((text) => (text.includes('\r\nwait\r\n') && (breaks.push(clock.now()), relay.cut()), text));
+    void store.open();
+
+    while (breaks.length < 11) {
+      await acquire(claimOf('key'));
+      await clock.pass(25);
+    }
+
+    // From the fourth break on, each pause is twice as long. The steps of the clock can add a little.
+    const pauses = breaks.slice(4).map((time, index) => Math.floor((time - breaks[index + 3]) / 100));
+    expect(pauses.map((pause, index) => pause >= [1, 2, 4, 8, 16, 20, 20][index] && pause < 32)).not.toContain(false);
+    expect(warnings).toEqual([expect.stringMatching(/^Locks are unavailable: the connection.*at WAIT.*option out\.$/)]);
+  });
+
+  it('tries a bucket that is chosen by chance', async () => {
+    const { store, clock, count } = await relayedStore();
+    clock.chance = 0.5;
+    await store.open();
+    expect(count('lock:{512}:mark:check:text:')).toBe(1);
+  });
+});
+
+it('a server that turns read-only gets a new connection, but only one in half a second', async () => {
+  const { servers } = await forThisTest(ReplicatedTopology.start());
+  const { clock, acquire, count } = await openStore(servers[1].port);
+
+  await until(async () => (clock.advance(25), await acquire(claimOf('key')), count('\r\nget\r\n') >= 3));
+
+  expect(clock.now()).toBeGreaterThanOrEqual(1000);
+});
+
+describe('each command', () => {
+  type Step = (all: Awaited<ReturnType<typeof openStore>>, claim: Request & { fence: number }) => Promise<unknown>;
+  const ticket = ({ key }: Request) => ({ key, secret: 'secret' });
+  const result = (claim: { fence: number }) =>
+    ({ kind: 'result', record: 'record', keepFor: 1000, version: `${claim.fence}:${claim.fence}` }) as const;
+  const detach: Step = ({ release }, claim) =>
+    release(claim, { grantedFence: claim.fence, payload: { kind: 'token', secret: 'secret', ttl: 60_000 } });
+  const takeOver = ({ key }: Request, borrows: boolean) =>
+    claimOf(key, {}, { takeOver: { secret: 'secret', borrows } });
+  const by =
+    (call: (store: LockStore, claim, reply) => unknown): Step =>
+    ({ store }, claim) =>
+      ask((reply) => void (call(store, claim, reply) as Promise<unknown> | undefined)?.then(reply, reply));
+
+  /** Its name, the step before it, how many WAITs follow it, and whether a server that has failed the check is spared it. */
+  const COMMANDS: [string, Step, Step | undefined, number, boolean][] = [
+    ['acquire', ({ acquire }, claim) => acquire(claim), undefined, 1, true],
+    ['renew', by((store, claim, reply) => store.renew(claim, claim.fence, reply)), undefined, 1, false],
+    ['release', ({ release }, claim) => release(claim), undefined, 0, false],
+    ['inspect', by((store, { key }) => store.inspect(key)), undefined, 0, false],
+    ['evict', by((store, { key }) => store.evict(key)), undefined, 0, false],
+    ['read', by((store, claim, reply) => store.results.read(claim.key, claim, reply)), undefined, 0, true],
+    ['write', by((store, claim, reply) => store.results.write(claim, result(claim), reply)), undefined, 1, false],
+    ['forget', by((store, { key }) => store.results.forget(key)), undefined, 1, false],
+    ['detach', detach, undefined, 1, false],
+    ['abandon', by((store, claim, reply) => store.tokens.abandon(claim, 'secret', reply)), detach, 0, false],
+    ['spend', by((store, claim, reply) => store.tokens.spend(claim, 'secret', reply)), undefined, 1, false],
+    ['resume', ({ acquire }, claim) => acquire(takeOver(claim, false)), detach, 1, true],
+    ['borrow', ({ acquire }, claim) => acquire(takeOver(claim, true)), detach, 1, true],
+    ['extend', by((store, claim) => store.tokens.extend(ticket(claim), 60_000)), detach, 1, false],
+    ["a token's release", by((store, claim) => store.tokens.release(ticket(claim))), detach, 0, false],
+  ];
+  async function prepared(all: Parameters<Step>[0], name: string, before?: Step) {
+    const claim = { ...claimOf(`${name}-${lastId}`), fence: 0 };
+    claim.fence = (await all.acquire(claim)).fence;
+    await before?.(all, claim);
+    return claim;
+  }
+
+  it('waits for the replicas if a failover must not undo it', async () => {
+    const { servers } = await forThisTest(ReplicatedTopology.start());
+    const all = await openStore(servers[0].port, { replicas: 1 });
+
+    for (const [name, step, before, waits] of COMMANDS) {
+      const claim = await until(async () => await prepared(all, name, before).then((made) => made.fence > 0 && made));
+      all.wire.text = '';
+      await step(all, claim as never);
+      await all.settle();
+      expect([name, all.count('\r\nwait\r\n')]).toEqual([name, waits]);
+    }
+  });
+
+  it('goes to a server that has failed the check, unless it could start a hold or replay a result', async () => {
+    const all = await openStore();
+    const claims = [];
+    for (const [name, , before] of COMMANDS) claims.push(await prepared(all, name, before));
+    Object.assign(all.wire, { text: '', isUnfit: true });
+    all.relay.cut();
+    await until(() => all.count(SOUND_SET) > 0 || all.clock.advance(25));
+
+    for (const [index, [name, step, , , isSpared]] of COMMANDS.entries()) {
+      const outcome = await step(all, claims[index]);
+      const wasSent = all.count(`:lock:${claims[index].key}\r\n`) > 0;
+      expect([name, outcome instanceof StoreFailure, wasSent]).toEqual([name, isSpared, !isSpared]);
+    }
+  });
+});
+
+describe('a waiter', () => {
+  it.each([
+    [1999, 'wake'],
+    [2000, 'granted'],
+    [10_000, 'granted'],
+    [10_001, 'wake'],
+  ])('with a lease of %i is sent a %s, and its heartbeats stop with its grant', async (lease, tag) => {
+    const [ours, theirs] = [await openStore(), await openStore()];
+    const key = `a key with spaces ${lease}`;
+    const [holder, waiter] = [claimOf(key), claimOf(key, { lease })];
+    await theirs.acquire(holder);
+    const queued = await ours.acquire(waiter);
+    expect(queued).toEqual({ tag: 'queued', place: expect.any(Number), askIn: Infinity });
+
+    await theirs.release(holder);
+
+    await until(() => ours.notices.some((notice) => notice.tag === tag));
+    if (tag === 'wake') await ours.acquire({ ...waiter, place: queued.place });
+    await ours.clock.pass(600);
+    await ours.settle();
+    expect([ours.notices.some((notice) => notice.tag === 'granted'), ours.count('\nbeat ')]).toEqual([
+      tag === 'granted',
+      0,
+    ]);
+  });
+
+  it.each([
+    ['waits', 1],
+    ['has left', 0],
+    ['was granted its key before the answer came', 0],
+  ])('that %s sends %i heartbeats, and tests its subscription as often', async (state, heartbeats) => {
+    const { clock, acquire, release, stages, count, settle } = await openStore();
+    await acquire(claimOf(state));
+    const waiter = claimOf(state);
+    if (state.startsWith('was')) stages.set(waiter.id, 'later');
+    await acquire(waiter);
+    if (state === 'has left') await release(waiter);
+
+    await clock.pass(600);
+    await settle();
+
+    await until(() => count('subscribe') === heartbeats);
+    expect(count('\nbeat ')).toBe(heartbeats);
+  });
+
+  it('that has got its place back wakes those behind it, and one that has kept it does not', async () => {
+    const { acquire, notices } = await openStore();
+    const [holder, first, second] = [0, 1, 2].map(() => claimOf('restored'));
+    await acquire(holder);
+    first.place = (await acquire(first)).place;
+    await acquire(second);
+    await acquire(first);
+    expect(notices).toEqual([]);
+
+    await command(redis.server, 'ZREMRANGEBYSCORE', lockOf('restored').replace(':lock:', ':queue:'), '1e15', '+inf');
+    await acquire(first);
+
+    expect(notices).toEqual([{ id: second.id, tag: 'wake' }]);
+  });
+
+  it('has its record kept longer while a burst is unanswered, and no longer afterwards', async () => {
+    const { acquire, count } = await openStore();
+    const burst = (first: number, size: number) =>
+      Promise.all(
+        Array.from({ length: size }, (_, index) => acquire(claimOf(`burst-${first + index}`, { lease: 4000 }))),
+      );
+
+    await burst(0, 251);
+    await burst(251, 1);
+
+    expect([count('queue 1 4000 0 3800 '), count('queue 1 4000 0 5050 ')]).toEqual([251, 1]);
+  });
+});
+
+describe('a message', () => {
+  async function noticesOf(message: string) {
+    const all = await relayedStore();
+    await all.store.open();
+    all.clock.advance(40);
+    const stored: string[] = [];
+    all.store.results.listen((key) => stored.push(key));
+    const [channel] = /lock:wake:[^\r]+/.exec(all.wire.text)!;
+    for (const text of [message, 'wake 99']) await command(redis.server, 'PUBLISH', channel, text);
+    await until(() => all.notices.some((notice) => notice.id === 99));
+    await all.clock.pass();
+    return [...all.notices.filter((notice) => notice.id !== 99), ...stored];
+  }
+  const LOCK = lockOf('a b\nc');
+
+  it.each([
+    [`yours 7 123 30 1 ${LOCK}`, [{ id: 7, tag: 'granted', fence: 123, since: 30, mostPasses: 1000 }]],
+    [`yours 7 123 90 0 ${LOCK}`, [{ id: 7, tag: 'granted', fence: 123, since: 40, mostPasses: 0 }]],
+    [`turn 7 ${LOCK}`, [{ id: 7, tag: 'wake' }]],
+    ['granted 7 123 30 2000 1 0', [{ id: 7, tag: 'wake' }]],
+    ['evicted 7 123', [{ id: 7, tag: 'evicted', fence: 123 }]],
+    [`stored 7 ${LOCK}`, ['a b\nc']],
+    ['turn 7 lock:no-lock:{1}:lock:key', []],
+    ['stored 7 lock:no-lock:{1}:rate:lock:key', []],
+    ['unheard-of 7', []],
+  ])('%j is passed on as %j', async (message, notices) => expect(await noticesOf(message)).toEqual(notices));
+
+  it('that admits a claim which has ended has the key given back', async () => {
+    const [ours, theirs] = [await openStore(), await openStore()];
+    const [holder, waiter] = [claimOf('given back'), claimOf('given back')];
+    await theirs.acquire(holder);
+    await ours.acquire(waiter);
+    ours.stages.set(waiter.id, 'ended');
+
+    await theirs.release(holder);
+
+    await until(() => ours.count('\nrelease 0 0') === 1);
+    expect([await ours.store.inspect('given back'), ours.notices]).toEqual([null, []]);
+  });
+});
+
+it('each holder is shown with its own terms, whatever the holder before it had', async () => {
+  const { store, acquire } = await openStore();
+  const kinds: [object, Partial<Request>?][] = [
+    [{ limit: 4 }],
+    [{ limit: 5 }],
+    [{ limit: 5, weight: 2 }],
+    [{ limit: 5, weight: 2 }, { manner: 'tentative' }],
+    [{ limit: 5, weight: 2, label: 'a label' }],
+    [{ limit: 5, weight: 2 }],
+    [{ limit: 5, weight: 2 }, { waitingFor: ['other'] }],
+    [{ limit: 5, weight: 2, name: 'n'.repeat(300) }],
+    [{ name: UNNAMED }, { manner: 'tentative' }],
+    [{ name: UNNAMED }],
+  ];
+
+  for (const [index, [terms, more]] of kinds.entries()) {
+    const claim = claimOf(`shown-${index}`, terms, more);
+    await acquire(claim);
+    const { limit, weight, name, label } = claim.terms;
+    const { holder, tentative } = await acquire(claimOf(claim.key, {}, { manner: 'try' }));
+
+    expect([holder.name, 'label' in holder, holder.waitingFor]).toEqual([
+      name.slice(0, 256),
+      !!label,
+      more?.waitingFor ?? [],
+    ]);
+    expect(tentative).toBe(more?.manner === 'tentative');
+    if (limit > 1) expect(await command(redis.server, 'GET', lockOf(claim.key))).toContain(` ${limit} ${weight} {`);
+    expect(await ask((reply) => store.readHolders(claim.key, reply))).toMatchObject([{ fence: holder.fence }]);
+  }
+});
+
+describe('a query', () => {
+  it('keeps the process alive until its answer, which a claim leaves to its caller', async () => {
+    const { store, clock, acquire } = await openStore();
+    const acquiring = acquire(claimOf('alive'));
+    expect(clock.keepsProcessAlive).toBe(false);
+    await acquiring;
+
+    const inspecting = store.inspect('alive');
+
+    expect(clock.keepsProcessAlive).toBe(true);
+    await inspecting;
+    expect(clock.keepsProcessAlive).toBe(false);
+  });
+
+  it('is tried for a second while Redis is down, and once if it is denied', async () => {
+    const server = await startRedis();
+    const { store, clock, relay, inTime } = await openStore(server.port);
+    await command(server, 'ACL', 'SETUSER', 'default', '-eval', '-scan');
+    await expect(store.inspect('key')).rejects.toMatchObject({
+      key: 'key',
+      message: expect.stringContaining('NOPERM'),
+    });
+    await expect(collect(store.list(''))).rejects.toThrow('Locks are unavailable: Redis refused (NOPERM).');
+    expect(await ask((reply) => store.readHolders('key', reply))).toBeInstanceOf(StoreFailure);
+    expect(clock.keepsProcessAlive).toBe(false);
+
+    relay.refuse();
+
+    await expect(inTime(store.inspect('key'))).rejects.toThrow('Redis did not answer');
+    expect(clock.now()).toBeGreaterThanOrEqual(1000);
+  });
+
+  it('that finds nothing to change takes one round trip, and otherwise two', async () => {
+    const { store, acquire, release, count, wire } = await openStore();
+    const roundTrips = async (action: () => Promise<unknown>) => (
+      (wire.text = ''),
+      await action(),
+      count(':lock:trips\r\n')
+    );
+    const ticket = { key: 'trips', secret: 'secret' };
+    const actions = [
+      () => store.results.forget('trips'),
+      () => store.tokens.extend(ticket, 60_000),
+      () => store.evict('trips'),
+    ];
+    for (const action of actions) expect(await roundTrips(action)).toBe(1);
+
+    const claim = claimOf('trips');
+    const { fence } = await acquire(claim);
+    await release(claim, { grantedFence: fence, payload: { kind: 'token', secret: 'secret', ttl: 60_000 } });
+
+    for (const action of actions) expect(await roundTrips(action)).toBe(2);
+  });
+
+  it.each([
+    ['reports what it had read if its reply is lost', true],
+    ['reports nothing if that has ended by itself', false],
+  ])('that evicts or forgets %s', async (_, isLost) => {
+    const { store, relay, inTime } = await openStore();
+    const other = await openStore();
+    const claim = claimOf(`evicted-${isLost}`);
+    const { fence } = await other.acquire(claim);
+    const payload = { kind: 'result', record: 'record', keepFor: 60_000, version: `${fence}:${fence}` } as const;
+    await ask((reply) => other.store.results.write(claim, payload, reply));
+    const disturb = (text: string, meanwhile: () => Promise<unknown>) =>
+      void relay.onRequest(text, async (link) => {
+        link.hold(isLost ? 'replies' : 'requests');
+        if (isLost) await link.nextReply().then(() => link.cut());
+        else await meanwhile().then(() => link.heal());
+      });
+    await store.inspect(claim.key);
+    const outcomeOf = <T>(call: Promise<T>) => (isLost ? inTime(call) : call);
+
+    disturb('\r\nforget ', () => other.store.results.forget(claim.key));
+    expect(await outcomeOf(store.results.forget(claim.key))).toBe(isLost);
+    disturb('\r\nevict ', () => other.release(claim));
+    expect(await outcomeOf(store.evict(claim.key))).toMatchObject(isLost ? [{ fence }] : []);
+  });
+
+  it('for a list takes a prefix as text, and only at the start of a key', async () => {
+    const { store, acquire } = await openStore(undefined, { prefix: '[x]*:' });
+    for (const key of ['a?[1]\\*', 'a?[1]\\*b', 'ab1c', 'x}:lock:a?[1]\\*']) await acquire(claimOf(key));
+
+    const listed = await collect(store.list('a?[1]\\*'));
+
+    expect(listed.map(({ key }) => key).sort()).toEqual(['a?[1]\\*', 'a?[1]\\*b']);
+  });
+});
+
+it('a watch sends one probe at a time, and finds silence', async () => {
+  const { store, clock, relay, count, settle } = await openStore();
+  const failures: unknown[] = [];
+  store.outages.watch(['a', 'b', 'c'], (key, failure) => failures.push([key, failure.why, failure.uncertain]));
+  await clock.pass(100);
+  await settle();
+  expect([count(':absent'), store.outages.isQuiet('a'), store.probeKeys('probe')]).toEqual([1, false, ['probe0']]);
+
+  relay.hold('replies');
+  while (failures.length === 0 && clock.now() < 1100) await clock.pass(50);
+
+  await until(() => count(':absent') === 2);
+  expect([failures, store.outages.isQuiet('a')]).toEqual([[['a', 'Redis did not answer', false]], true]);
+});
+
+describe('on a Cluster', () => {
+  it('one that cannot be reached says so, and until then that its slots are not known', async () => {
+    const relay = await forThisTest(Relay.start(redis.server.port));
+    relay.refuse();
+    const { store, acquire, warnings, inTime } = storeOn(
+      new Cluster([{ host: HOST, port: relay.port }], { lazyConnect: true }),
+    );
+    const unreachable = /No node of the Redis Cluster answered; check their addresses and TLS settings \(.+\)$/;
+
+    expect((await acquire(claimOf('key'))).cause.message).toBe('The slots of the Redis Cluster are not known yet');
+    await store.open();
+
+    expect(await acquire(claimOf('key'))).toMatchObject({
+      uncertain: false,
+      cause: { message: expect.stringMatching(unreachable) },
+    });
+    expect(warnings).toEqual([expect.stringMatching(unreachable)]);
+    await until(() => store.outages.current('key'));
+    expect((await rejection(inTime(collect(store.list(''))))).cause.message).toMatch(unreachable);
+  });
+
+  it('there is one connection to each master and one for messages, however often the slots are read', async () => {
+    const topology = await forThisTest(ClusterTopology.start());
+    const { store, clock, warnings } = storeOn(topology.connection());
+    const admins = topology.servers.map(({ url }) => connect(url));
+    const clients = async () => {
+      const lists = await Promise.all(admins.map((admin) => admin.client('LIST')));
+      return lists.flatMap((list, index) =>
+        (String(list).match(/^id=\d+(?!.*cmd=client)/gm) ?? []).map((id) => `${index} ${id}`),
+      );
+    };
+    clock.chance = 0.99;
+    await store.open();
+    const before = await until(async () => await clients().then((ids) => ids.length === 4 && ids));
+
+    expect(await collect(store.list(''))).toEqual([]);
+
+    expect(await until(async () => await clients().then((ids) => ids.length === 4 && ids))).toEqual(before);
+    expect([store.probeKeys('probe').length, warnings]).toEqual([3, []]);
+    await store.close();
+    await until(async () => (await clients()).length === 0);
+    expect(clock.timers.size).toBe(0);
+  });
+});
