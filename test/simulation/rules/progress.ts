@@ -38,6 +38,7 @@ function rightfulHolders(world: World, key: string): Holder[] {
   return holdersOf(world, key).filter((holder) => {
     const { process, kept, orphan, vouched } = holder;
     if (kept || orphan || (vouched && isAbsent(world, process, UNDO_MS))) return true;
+    if (world.store.setBackBy > 0 && isAsGoodAsOver(world, holder)) return true;
     counted.push(holder);
     return counted.filter((other) => other.process === process).length <= usesOf(world, key, process);
   });
