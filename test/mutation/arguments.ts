@@ -10,6 +10,7 @@ The same command resumes a run, on the code that the run began with.
   --sample M        how many
   --jobs N          how many checks run at once (default: 2)
   --budget SECONDS  a mutant that has passed checks for this long has survived (default: no limit)
+  --only N,N        tries only these mutants of the sample, as when some survivors deserve a larger budget
   --folder PATH     where the run keeps its state (default: .cache/mutation/seed-N)
   --wrap COMMAND    runs each check under this command, such as "nice -n 19"
   -h, --help        show this
@@ -21,6 +22,8 @@ export interface Arguments {
   readonly sample: number;
   readonly jobs: number;
   readonly budget: number;
+  /** The numbers of the mutants to try, from 1. By default all are. */
+  readonly only: number[] | undefined;
   readonly folder: string;
   readonly wrapper: string[];
 }
@@ -37,13 +40,17 @@ export function parseArguments(args: string[]): Arguments | 'help' {
   const help = { type: 'boolean', short: 'h' } as const;
   const { values } = parseArgs({
     args,
-    options: { seed: text, sample: text, jobs: text, budget: text, folder: text, wrap: text, help },
+    options: { seed: text, sample: text, jobs: text, budget: text, only: text, folder: text, wrap: text, help },
   });
   if (values.help) return 'help';
   const seed = whole('seed', values.seed, 0);
+  const sample = whole('sample', values.sample, 1);
+  const only = values.only?.split(',').map((number) => whole('only', number.trim(), 1));
+  if (only?.some((number) => number > sample)) throw new Error(`--only names a mutant beyond the sample of ${sample}.`);
   return {
     seed,
-    sample: whole('sample', values.sample, 1),
+    sample,
+    only,
     jobs: whole('jobs', values.jobs ?? '2', 1),
     budget: values.budget === undefined ? Infinity : whole('budget', values.budget, 1),
     folder: resolve(values.folder ?? `.cache/mutation/seed-${seed}`),

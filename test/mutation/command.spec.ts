@@ -48,8 +48,12 @@ itWithIsolation(
   'lists the survivors, leaves the project as it is, and resumes on the code that it began with',
   () => {
     createProject();
+    const part = mutate('--seed 1 --sample 100 --only 2').output;
+    expect(part.match(/^mutant \d+/gm)).toEqual(['mutant 2']);
+    expect(part).toMatch(/\nmutants=[1-6] /);
+    expect(part).toContain('Left out, since it fails without a mutant: is broken\n');
+
     const { status, output } = mutate('--seed 1 --sample 100');
-    expect(output).toContain('Left out, since it fails without a mutant: is broken\n');
     expect(output).toContain('caught by libs/redis-lock/src/late.spec.ts, "knows (what) is late"');
     expect(output).toContain('\n+export const isLate = (ms: number): boolean => ms >= 10;\n');
     expect(output).toMatch(

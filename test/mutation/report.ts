@@ -5,11 +5,14 @@ import type { State } from './state.js';
 export const placeOf = ({ file, start }: Mutant, text: string): string =>
   `${file.slice(LIBRARY.length + 1)}:${lineAt(text, start)}`;
 
-export function outcomeOf({ trials, surveys }: State, index: number): string {
-  const { caught, testsRun, seconds } = trials[index];
+const testsReaching = ({ surveys }: State, index: number): number =>
+  selectionsFor(index, surveys).flatMap(({ tests }) => tests).length;
+
+export function outcomeOf(state: State, index: number): string {
+  const { caught, testsRun, seconds } = state.trials[index];
   const time = `(${Math.round(seconds)} s)`;
   if (caught) return `caught by ${caught.check}${caught.test ? `, "${caught.test}"` : ''} ${time}`;
-  const reaching = selectionsFor(index, surveys).flatMap(({ tests }) => tests).length;
+  const reaching = testsReaching(state, index);
   if (reaching === 0) return 'SURVIVED, since no test reaches it';
   return `SURVIVED ${testsRun} of the ${reaching} tests that reach it ${time}`;
 }
@@ -17,7 +20,9 @@ export function outcomeOf({ trials, surveys }: State, index: number): string {
 /** The survivors as diffs, the tests that failed by chance, and the counts. */
 export function report(state: State, sources: Sources): string {
   const { mutants, trials } = state;
-  const survivors = [...mutants.keys()].filter((index) => !trials[index].caught);
+  // `--only` can leave mutants untried, and those are neither caught nor survivors.
+  const judged = [...mutants.keys()].filter((index) => trials[index].testsRun > 0 || testsReaching(state, index) === 0);
+  const survivors = judged.filter((index) => !trials[index].caught);
   const diffs = survivors.map((index) => {
     const diff = diffOf(mutants[index], sources.get(mutants[index].file)!);
     return `# mutant ${index + 1} ${outcomeOf(state, index)}\n${diff}`;
@@ -27,6 +32,6 @@ export function report(state: State, sources: Sources): string {
     '',
     ...diffs,
     ...unsteady.map((name) => `This failure did not hold up, and was not counted: ${name}`),
-    `mutants=${mutants.length} caught=${mutants.length - survivors.length} survived=${survivors.length}`,
+    `mutants=${judged.length} caught=${judged.length - survivors.length} survived=${survivors.length}`,
   ].join('\n');
 }

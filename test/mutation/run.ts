@@ -39,7 +39,8 @@ export class MutationRun {
     await this.shareOut(unsurveyed, (copy, check) => this.survey(copy, check));
     if (Object.values(surveys).every(({ tests }) => tests.length === 0))
       throw new Error(`No test passes without a mutant. Mend that, and delete ${this.args.folder}.`);
-    await this.shareOut([...mutants.keys()], (copy, index) => this.try(copy, index));
+    const chosen = [...mutants.keys()].filter((index) => this.args.only?.includes(index + 1) ?? true);
+    await this.shareOut(chosen, (copy, index) => this.try(copy, index));
   }
 
   private async shareOut<Task>(tasks: Task[], work: (copy: Copy, task: Task) => Promise<void>): Promise<void> {
