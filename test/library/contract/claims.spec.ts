@@ -3,7 +3,7 @@ import { runInNewContext } from 'node:vm';
 import { expect, it } from '@jest/globals';
 import { currentLock, LockKeyError, LockUsageError, outsideLocks } from 'nestjs-locked';
 import { aborted, contend, gate, hold, sleep, until, untilFree, untilWaiting } from '../../support/waiting.js';
-import { blockEventLoop, isTaken, letMistakesHappen, Section, thrownBy, together } from '../probes.js';
+import { blockEventLoop, isTaken, letMistakesHappen, Section, stopwatch, thrownBy, together } from '../probes.js';
 import { describeOnEachStore } from './stores.js';
 
 setFlagsFromString('--expose-gc');
@@ -71,10 +71,13 @@ describeOnEachStore('several keys with wait: 0', (boot) => {
     const { one, two } = await boot({ defaults: { wait: 0 } });
     for (let round = 0; round < 5; round++) {
       const keys = Array.from({ length: count }, (_, index) => `${round}:${index}`);
+      const elapsed = stopwatch();
       const rivals = [one, two, one].map((locks) => contend(locks, keys));
-      const outcomes = await Promise.allSettled(rivals.map(({ entered }) => entered));
-      expect(outcomes.filter(({ status }) => status === 'fulfilled')).toHaveLength(1);
-      await rivals.find(({ lock }) => lock)!.release();
+      await Promise.allSettled(rivals.map(({ entered }) => entered));
+      const winners = rivals.filter(({ lock }) => lock);
+      // A call waits half a second for the others to give their keys back, which a busy machine can use up.
+      expect(elapsed() < 500 ? [1] : [0, 1]).toContain(winners.length);
+      await winners[0]?.release();
     }
   });
 

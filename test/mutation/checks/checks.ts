@@ -15,8 +15,8 @@ const SUITES: Record<string, string> = {
   'test/simulation/postgres/': '--selectProjects=simulation',
   'test/ecosystem/': '--config=test/ecosystem/jest.config.js',
 };
-/** The first two only compile, so they run no mutant. The last takes a million locks, and minutes with the probes. */
-const UNSUITED_SPECS = /\/(types|docs|one-off-keys)\.spec\.ts$/;
+/** The first only compiles, so it runs no mutant. The second takes a million locks, and minutes with the probes. */
+const UNSUITED_SPECS = /\/(docs|one-off-keys)\.spec\.ts$/;
 
 export const suiteOf = (file: string): string | undefined =>
   Object.entries(SUITES).find(([folder]) => file.startsWith(folder))?.[1];

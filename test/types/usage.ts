@@ -1,4 +1,4 @@
-// Compiled, never run, by ../types.spec.ts. An expected error that goes away is an error too.
+// Compiled, never run, by `npm run test:types`. An expected error that goes away is an error too.
 import type { ExecutionContext } from '@nestjs/common';
 import type { Cluster, Redis } from 'ioredis';
 import { currentLock, Locked, LockedRequest, RedisLockModule } from 'nestjs-locked';
