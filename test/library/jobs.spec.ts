@@ -1,10 +1,11 @@
 // The jobs without an app, and what they refuse. What they do is in contract/.
 import 'reflect-metadata';
 import { expect, test } from '@jest/globals';
+import { Injectable, Scope } from '@nestjs/common';
 import { createLocks, HoldLocks, Leader, Locked } from 'nestjs-locked';
 import { useTestLocks } from 'nestjs-locked/testing';
 import { Observable, of } from 'rxjs';
-import { afterTest, bootApp, useRedis } from '../support/apps.js';
+import { afterTest, bootApp, connect, startRedis, useRedis } from '../support/apps.js';
 import { gate, rejection, until } from '../support/waiting.js';
 import { thrownBy } from './probes.js';
 
@@ -103,4 +104,19 @@ test('holdLocks refuses what is no function, and work that would run after it', 
   const { service } = testLocks();
   expect((await rejection(service.holdLocks('k' as any))).message).toMatch(/takes a function/);
   expect((await rejection(service.holdLocks(() => of(1)))).message).toMatch(/Observable/);
+});
+
+test('an app whose leader stops the boot leaves no connection open', async () => {
+  @Injectable({ scope: Scope.REQUEST })
+  class PerRequest {
+    @Leader('relay')
+    async relay() {}
+  }
+  const { url } = await startRedis();
+  await expect(bootApp({ connection: url }, { providers: [PerRequest] })).rejects.toThrow('needs a singleton');
+
+  const client = connect(url);
+  await until(async () => /^connected_clients:1\s/m.test(await client.info('clients')));
+  const [, connectionsMade] = /^total_connections_received:(\d+)/m.exec(await client.info('stats'))!;
+  expect(Number(connectionsMade)).toBeGreaterThan(1);
 });

@@ -49,7 +49,14 @@ export class LockLifecycle implements App, OnModuleInit {
    * follows its `init()`, and the second round must start nothing.
    */
   booted(): void {
-    if (++this.bootCalls === 2) startBootMethods(this.discovery, this.locker);
+    if (++this.bootCalls !== 2) return;
+    try {
+      startBootMethods(this.discovery, this.locker);
+    } catch (error) {
+      // Nest runs no shutdown hook after a failed boot, and the open connections would be kept up for ever.
+      void this.close();
+      throw error;
+    }
   }
 
   /** Returns whoever called it first. */
