@@ -1,9 +1,17 @@
 // A call as a whole: several keys, its call chain, fallbacks in an outage, scopes, and the shutdown of its app.
 import { getEventListeners } from 'node:events';
 import { describe, expect, it, jest } from '@jest/globals';
-import { assertLocksHeld, currentLock, outsideLocks } from 'nestjs-locked';
+import { assertLocksHeld, currentLock, LockUnavailableError, outsideLocks } from 'nestjs-locked';
 import { of } from 'rxjs';
 import { currentActivity } from '../../../libs/redis-lock/src/activity.js';
+import {
+  type LockRequest,
+  PROCEED,
+  type Step,
+  type WaitingCall,
+  type Work,
+} from '../../../libs/redis-lock/src/core/interface.js';
+import type { Locker } from '../../../libs/redis-lock/src/core/locker.js';
 import { messagesOn } from '../../library/messages.js';
 import { thrownBy, together } from '../../library/probes.js';
 import { contend, hold, rejection } from '../../support/waiting.js';
@@ -103,6 +111,28 @@ describe('a call with several keys', () => {
     void pause(50).then(() => (wipe('b'), other.locks.forceRelease('a')));
     const call = locks.withLock(['a', 'b', 'c'], ({ signal }) => pause(100).then(() => signal.aborted));
     expect([await ending(call), lines]).toEqual([{ at: 200, value: false }, []]);
+  });
+
+  it('waits for a rival after a longer wait too, counted from the end of that', async () => {
+    const [other, { locks }] = [start(), start()];
+    await hold(other.locks, ['b', 'c']);
+    expect(await ending(locks.acquire(['a', 'b'], { wait: 100 }))).toMatchObject({ at: 650, error: { key: 'b' } });
+  });
+
+  it('no longer counts as held once it has ended, though a nested call keeps one of them', async () => {
+    const { locks } = start();
+    const lock = await locks.withLock(['a', 'b'], (own) => (void locks.withLock('a', forEver), own));
+    expect(thrownBy(lock.assertHeld)).toMatchObject({ reason: 'released' });
+  });
+
+  it('that is turned away gives back its turn at a key that it has re-entered', async () => {
+    const [other, { locks }] = [start(), start()];
+    await hold(other.locks, 'a');
+    await locks.withLock('b', async () => {
+      expect(await locks.withLock(['a', 'b'], nothing, { wait: 0, onBusy: () => 'busy' })).toBe('busy');
+      expect(await locks.withLock('b', () => 'ran', { wait: 0 })).toBe('ran');
+    });
+    expect(await locks.inspect('b')).toBeNull();
   });
 });
 
@@ -471,6 +501,21 @@ describe('a scope', () => {
     });
     expect([(await ending(scope)).error.key, (await ending(late)).value]).toEqual(['k', 'ran']);
   });
+
+  it('calls the key busy for a call whose wait ends behind another', async () => {
+    const [other, { locks }] = [start(), start()];
+    void other.locks.withLock('k', () => pause(5000));
+    const take = (wait: number) => locks.withLock('k', now, { permits: 3, wait, onBusy: () => `busy at ${now()}` });
+    const { value } = await ending(locks.holdLocks(() => Promise.all([take(9000), take(100)])));
+    expect(value).toEqual([5000, 'busy at 100']);
+  });
+
+  it('that has succeeded lets a call with once that outlives it store its result', async () => {
+    const { locks } = start();
+    await ending(locks.holdLocks(() => (void locks.withLock('k', () => pause(100), { once: true }), pause(10))));
+    await advance(100);
+    expect(await locks.forget('k')).toBe(true);
+  });
 });
 
 describe('shutdown', () => {
@@ -586,6 +631,27 @@ describe('shutdown', () => {
     await advance(0);
     expect([(await ending(locker.close())).at, (await ending(other.locks.acquire('k'))).at]).toEqual([1000, 10_000]);
   });
+
+  it('from outside waits for a method that has begun it too', async () => {
+    const { locks, locker } = start();
+    void locks.withLock('k', () => locker.shutdown.drainEarlier().then(() => pause(300)));
+    await advance(10);
+    expect((await ending(locker.shutdown.drainEarlier())).at).toBe(300);
+  });
+
+  it('from inside a lock does not wait for an earlier closer that has ended', async () => {
+    const { locks, locker } = start();
+    await ending(locks.withLock('first', () => locker.shutdown.drainEarlier()));
+    expect((await ending(locks.withLock('second', () => locker.close()))).at).toBe(0);
+  });
+
+  it('from inside a lock does not wait for the calls that cannot start before it has ended', async () => {
+    const { locks, locker } = start();
+    const closer = locks.withLock('k', () => pause(10).then(() => locker.close()));
+    const behind = [['j', 'k'], ['j'], ['k']].map((keys) => follow(locks.withLock(keys, () => 'ran')));
+    expect((await ending(closer)).at).toBe(10);
+    expect(behind).toEqual(Array(3).fill({ at: 10, value: 'ran' }));
+  });
 });
 
 describe('health()', () => {
@@ -599,5 +665,87 @@ describe('health()', () => {
     store.on('acquire', FAILS);
     expect(await ending(locks.health())).toEqual({ at: 900, value: { available: false, reason: 'it is down' } });
     expect([lines, events]).toEqual([[], []]);
+  });
+});
+
+// What core/interface.ts promises to a feature, beyond what today's features make use of.
+describe('the core', () => {
+  const requestOf = ({ defaults }: Locker, parts: Partial<LockRequest>): LockRequest => ({
+    keys: ['k'],
+    settings: defaults,
+    work: () => 'ran',
+    ...parts,
+  });
+
+  it('runs the steps in their order, and each afterWait even if an earlier step has ended the call', async () => {
+    const { locker } = start();
+    const seen: string[] = [];
+    const step = (name: string, verdict: any = PROCEED): Step => ({
+      beforeWait: async () => (seen.push(`${name} waits`), verdict),
+      beforeWork: () => (seen.push(`${name} works`), PROCEED),
+      afterWait: () => void seen.push(`${name} ends`),
+    });
+    expect(await locker.run(requestOf(locker, { steps: [step('a'), step('b')] }))).toBe('ran');
+    expect(seen.splice(0).join()).toBe('a waits,b waits,a works,b works,a ends,b ends');
+    const answered = { tag: 'answered', answer: () => 'answer' };
+    expect(await locker.run(requestOf(locker, { steps: [step('a', answered), step('b')] }))).toBe('answer');
+    expect(seen.join()).toBe('a waits,a ends,b ends');
+  });
+
+  it("ends a call with the error of a step's promise, and frees its key", async () => {
+    const { locks, locker } = start();
+    const error = new Error('a step');
+    const steps = [{ beforeWork: () => Promise.reject(error) }];
+    expect([await rejection(locker.run(requestOf(locker, { steps }))), await locks.inspect('k')]).toEqual([
+      error,
+      null,
+    ]);
+  });
+
+  it('runs all the steps again after one has failed, since what they found may be out of date', async () => {
+    const { locker } = start();
+    const checkedAt: number[] = [];
+    const failure = { tag: 'failed', why: 'not yet', cause: undefined } as const;
+    const steps = [
+      { beforeWork: () => (checkedAt.push(now()), PROCEED) },
+      { beforeWork: () => (now() ? PROCEED : failure) },
+    ];
+    await ending(locker.run(requestOf(locker, { steps })));
+    expect(checkedAt).toEqual([0, 10]);
+  });
+
+  it('ignores a step that ends or restarts a call whose wait is over', async () => {
+    const { locks, locker } = start();
+    let waiting!: WaitingCall;
+    const steps = [{ beforeWait: (call: WaitingCall) => ((waiting = call), PROCEED) }];
+    const late = () => (waiting.waitAgain(), waiting.end({ tag: 'cancelled', reason: 'late' }), 'ran');
+    expect(await locker.run(requestOf(locker, { steps, work: late }))).toBe('ran');
+
+    await hold(locks, 'k');
+    const call = locker.run(requestOf(locker, { steps }));
+    waiting.end({ tag: 'cancelled', reason: 'first' });
+    late();
+    expect(await rejection(call)).toBe('first');
+  });
+
+  it('keeps a key until the latest of the times that it was given', async () => {
+    const { locks, locker } = start();
+    const work: Work = (_, { heldKeys: [held] }) => [300, 500, 400].forEach((time) => held.keepUntil(time));
+    await locker.run(requestOf(locker, { work }));
+    expect((await locks.inspect('k'))!.holders[0].expiresIn).toBe(500);
+  });
+
+  it('makes a call without its keys last until its last leave, which waits for its listeners', async () => {
+    const { locker } = start();
+    const outcomes: string[] = [];
+    const work: Work = (_, call) => {
+      call.retain();
+      call.onFinish((outcome) => (outcomes.push(outcome), pause(100)));
+      return { call, later: pause(10).then(() => currentLock().key) };
+    };
+    const reason = new LockUnavailableError('k', 'it is down');
+    const { call, later }: any = await locker.runWithoutKeys(requestOf(locker, { work }), reason);
+    expect([(await ending(later)).value, outcomes, call.heldKeys, call.moveToScopes()]).toEqual(['k', [], [], []]);
+    expect([(await ending(call.leave())).at, outcomes]).toEqual([110, ['committed']]);
   });
 });

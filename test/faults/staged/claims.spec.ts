@@ -159,6 +159,32 @@ describe('a request for a key', () => {
     ]);
     expect(store.sent.filter(({ manner }) => manner === 'queue')).toHaveLength(3);
   });
+
+  it('keeps its place through a failure', async () => {
+    const [holder, { locks, store }] = [start(), start()];
+    await hold(holder.locks, 'k');
+    contend(locks, 'k');
+    await advance(0);
+    store.on('acquire', FAILS, { times: 1 });
+    store.reconnect();
+    await advance(100);
+    expect([store.sent[1].place > 0, store.sent[2].place]).toEqual([true, store.sent[1].place]);
+  });
+
+  it.each([
+    [1000, undefined],
+    [11_000, REPLY_LOST],
+  ])('is known to the store as asking, as past that, and as ended %i ms after a loss', async (memory, fault) => {
+    const [other, { locks, store }] = [start(), start()];
+    void other.locks.withLock('k', () => pause(100));
+    if (fault) store.on('acquire', fault, { times: 1 });
+    store.on('release', SILENT);
+    const acquiring = locks.acquire('k', { lease: 1000, maxHold: 100 });
+    const stages = [store.stageOfFirst()];
+    for (const step of [50, 100, memory + 49, 1]) stages.push(await advance(step).then(() => store.stageOfFirst()));
+    void (await acquiring).release();
+    expect([...stages, store.stageOfFirst()]).toEqual(['asking', 'asking', 'later', 'later', 'ended', 'later']);
+  });
 });
 
 describe('a grant', () => {
@@ -536,5 +562,23 @@ describe('the callers of one instance', () => {
     const { locks } = start({ maxWaiters: 1 });
     await hold(locks, 'k');
     for (const at of [100, 200, 300]) expect((await ending(locks.acquire('k', { wait: 100 }))).at).toBe(at);
+  });
+
+  it('do not pass on a key that its release must leave taken, for minHold or for a token', async () => {
+    const { locks } = start();
+    void locks.withLock('kept', () => block(1), { minHold: 500 });
+    void locks.acquire('detached').then((handle) => (block(1), handle.detach(700)));
+    const next = ['kept', 'detached'].map((key) => follow(locks.withLock(key, nothing)));
+    await advance(1000);
+    expect(next.map(({ at }) => Math.floor(at! / 100))).toEqual([5, 7]);
+  });
+
+  it('do not pass on a key that is lost, or that has less than half its lease left', async () => {
+    const { locks, store } = start();
+    store.on('acquire', replyAfter(488), { times: 1, key: 'old' });
+    follow(locks.withLock('old', () => block(1), { lease: 1000 }));
+    follow(locks.withLock('lost', () => block(2), { lease: 1000, maxHold: 1 }));
+    await ending(Promise.all(['old', 'lost'].map((key) => locks.withLock(key, nothing, { lease: 1000 }))));
+    expect(['old', 'lost'].map((key) => store.timesOf('acquire', key).length)).toEqual([2, 2]);
   });
 });

@@ -174,6 +174,35 @@ describe('a cycle', () => {
       expect((await shownBy(one, 'a')).toSorted()).toEqual([...plain.slice(0, 31), alike[0]]);
     });
   });
+
+  it.each([0, 1])(
+    'through two permits of one instance is broken at the newer, whichever waits first',
+    async (first) => {
+      const [one, two] = [start(FAIL), start(FAIL)];
+      chain(two, 'b', ['a']);
+      const permit = (delay: number) => {
+        const work = () => pause(delay).then(() => one.locks.withLock('b', nothing));
+        return follow(one.locks.withLock('a', work, { permits: 2 }));
+      };
+      const [older, newer] = [permit(10 + first * 10), permit(15)];
+      await advance(3000, () => lines.length > 0);
+      expect([older, newer.error]).toMatchObject([{}, { deadlock: ['a', 'b'] }]);
+      expect(older.at).toBeUndefined();
+    },
+  );
+
+  it('of turns loses one wait after another, until none is left in it', async () => {
+    const { locks } = start(FAIL);
+    const want = (key: string, delay: number) =>
+      pause(delay).then(() => locks.withLock(key, nothing, { onBusy: 'skip' }));
+    const sides = () => [
+      locks.withLock('a', () => want('b', 10)),
+      locks.withLock('b', () => Promise.all([want('a', 20), want('a', 30)])),
+    ];
+    expect([(await ending(locks.withLock(['a', 'b'], () => Promise.all(sides())))).at, lines.length]).toEqual([
+      1510, 2,
+    ]);
+  });
 });
 
 describe('a long wait of a holder', () => {

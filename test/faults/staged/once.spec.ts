@@ -288,6 +288,30 @@ describe('a result', () => {
       expect(keepsProcessAlive()).toBe(false);
     });
   });
+
+  it('is the same for every withLock whose fingerprint function gives the same, which gets no arguments', async () => {
+    const fingerprint = jest.fn(() => 'same');
+    const { locks } = start();
+    await locks.withLock('k', () => 1, { once: { fingerprint } });
+    expect([await locks.withLock('k', never, { once: { fingerprint: 'same' } }), fingerprint.mock.calls]).toEqual([
+      1,
+      [[]],
+    ]);
+  });
+
+  it('that is being stored as its scope ends reaches a call that has waited for its turn', async () => {
+    const { locks, store } = start();
+    store.on('writeResult', FAILS);
+    let late!: Promise<unknown>;
+    await ending(
+      locks.holdLocks(async () => {
+        await locks.withLock('k', () => 'first', ONCE);
+        void locks.withLock('k', () => pause(1000));
+        late = locks.withLock('k', never, ONCE);
+      }),
+    );
+    expect(await ending(late)).toEqual({ at: 1000, value: 'first' });
+  });
 });
 
 describe('what once says', () => {

@@ -178,6 +178,11 @@ export class StagedStore extends MemoryStore {
     this.listener.notify(this.sent[0].claim, notice);
   }
 
+  /** What the core says about the claim of the first command. */
+  stageOfFirst(): string {
+    return this.listener.stageOf(this.sent[0].claim);
+  }
+
   timesOf(verb: string, key?: string): number[] {
     return this.sent.filter((each) => each.verb === verb && (!key || each.key === key)).map(({ at }) => at);
   }
