@@ -1,4 +1,4 @@
-// The rules here are the ones that the docs give. If the library comes to need another, both must change.
+import { readFileSync } from 'node:fs';
 import { inspect } from 'node:util';
 import { describe, expect, it } from '@jest/globals';
 import { Cluster } from 'ioredis';
@@ -10,18 +10,14 @@ import { HOST } from '../support/topology.js';
 import { contend, hold, rejection, until, untilWaiting } from '../support/waiting.js';
 import { expectToWorkOver } from './every-feature.js';
 
-const SENT = 'eval evalsha subscribe scan info';
-const SCRIPTED =
-  'time publish get mget set del pttl pexpire pexpireat hget hset hdel hvals hincrby ' +
-  'zadd zrem zscore zcount zrangebyscore zrevrangebyscore';
-const COMMANDS = `${SENT} ${SCRIPTED}`.split(' ');
-const RULES = ['~lock:*', '&lock:*', ...COMMANDS.map((name) => `+${name}`)];
+// The rules are read from the docs, so those must change if the library comes to need another.
+const RULES = /^ACL SETUSER locks on >PASSWORD (.*)/m.exec(readFileSync('docs/guarantees.md', 'utf8'))![1].split(' ');
+const COMMANDS = RULES.filter((rule) => rule.startsWith('+')).map((rule) => rule.slice(1));
 
 const LOGIN = { username: 'locks', password: 'sesame-42' };
 
 async function addUser(servers: RedisServer[], ...changes: string[]): Promise<void> {
-  // Redis 6.2 gives a new user every channel.
-  const rules = ['on', `>${LOGIN.password}`, 'resetchannels', ...RULES, ...changes];
+  const rules = ['on', `>${LOGIN.password}`, ...RULES, ...changes];
   for (const server of servers) await command(server, 'ACL', 'SETUSER', LOGIN.username, ...rules);
 }
 

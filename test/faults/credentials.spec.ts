@@ -105,6 +105,18 @@ describe('a "credentials" function', () => {
     credentials = () => ({ password: 'right' });
     expect(await locks.withLock('key', () => 'entered', { wait: 20_000 })).toBe('entered');
   });
+
+  it('is called for each attempt to connect while Redis is down', async () => {
+    const server = await startRedis({ config: ['requirepass right'] });
+    let calls = 0;
+    const { locks } = await bootApp({ connection: server.url, credentials: () => (calls++, { password: 'right' }) });
+    await locks.withLock('key', () => undefined);
+    expect(calls).toBeLessThanOrEqual(2);
+
+    await server.kill();
+
+    await until(() => calls > 10);
+  });
 });
 
 describe('a secret', () => {

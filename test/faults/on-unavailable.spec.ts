@@ -79,6 +79,21 @@ describe('onUnavailable', () => {
     });
   });
 
+  it("lets every caller of an instance that is cut off 'run' at once, beside a holder elsewhere", async () => {
+    const server = await startRedis();
+    const { locks, relay } = await bootBehindRelay(server);
+    const holder = await hold((await bootApp({ connection: server.url })).locks, 'k');
+    relay.refuse();
+
+    const callers = await Promise.all([0, 1, 2].map(() => hold(locks, 'k', { onUnavailable: 'run' })));
+
+    expect(callers.map(({ lock }) => lock.fence)).toEqual([0, 0, 0]);
+    await expect(locks.tryAcquire('k', { onUnavailable: 'run' } as never)).rejects.toMatchObject({
+      name: 'LockUsageError',
+    });
+    expect(await holder.release()).toBe('done');
+  });
+
   it("logs a loss under 'run', and gives the result", async () => {
     const { locks } = await bootApp({ connection: (await startRedis()).url });
     const work = async ({ signal }) => (await locks.forceRelease('k'), (await aborted(signal)).reason);

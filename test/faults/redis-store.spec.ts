@@ -1,6 +1,7 @@
 // The Redis store as the core sees it, on a real Redis. The test moves the store's clock, so no timer fires by itself.
 import { describe, expect, it } from '@jest/globals';
-import { Cluster } from 'ioredis';
+import { AbstractConnector, Cluster, Command } from 'ioredis';
+import { keyIn } from '../../libs/redis-lock/src/keys/key-spaces.js';
 import { UNNAMED } from '../../libs/redis-lock/src/settings/lock-settings.js';
 import { moduleSettings } from '../../libs/redis-lock/src/settings/module-settings.js';
 import type { LockStore } from '../../libs/redis-lock/src/store/lock-store.js';
@@ -9,8 +10,10 @@ import { connectRedis } from '../../libs/redis-lock/src/store/redis/connect.js';
 import { bucketOf } from '../../libs/redis-lock/src/store/redis/key-layout.js';
 import { collect } from '../library/probes.js';
 import { afterTest, connect, startRedis, useRedis } from '../support/apps.js';
+import { certificates } from '../support/certificates.js';
 import { forThisTest } from '../support/faults.js';
 import { Relay } from '../support/relay.js';
+import { tlsRedis } from '../support/stand-ins.js';
 import { SteppedClock } from '../support/stepped-clock.js';
 import { ClusterTopology, command, ReplicatedTopology } from '../support/topologies.js';
 import { HOST } from '../support/topology.js';
@@ -464,6 +467,7 @@ describe('a message', () => {
     [`stored 7 ${LOCK}`, ['a b\nc']],
     ['turn 7 lock:no-lock:{1}:lock:key', []],
     ['stored 7 lock:no-lock:{1}:rate:lock:key', []],
+    ['stored 7 lock:{12}:rate:lock:a\nb', [keyIn('rate', 'a\nb')]],
     ['unheard-of 7', []],
   ])('%j is passed on as %j', async (message, notices) => expect(await noticesOf(message)).toEqual(notices));
 
@@ -511,6 +515,73 @@ it('each holder is shown with its own terms, whatever the holder before it had',
     if (limit > 1) expect(await command(redis.server, 'GET', lockOf(claim.key))).toContain(` ${limit} ${weight} {`);
     expect(await ask((reply) => store.readHolders(claim.key, reply))).toMatchObject([{ fence: holder.fence }]);
   }
+});
+
+describe("a token's hold", () => {
+  async function detached(key: string) {
+    const all = await openStore();
+    const claim = claimOf(key, { label: 'old' });
+    const { fence } = await all.acquire(claim);
+    await all.release(claim, { grantedFence: fence, payload: { kind: 'token', secret: 'secret', ttl: 60_000 } });
+    all.wire.text = '';
+    const takerOf = (more = {}) => claimOf(key, {}, { takeOver: { secret: 'secret', ...more } });
+    const roundTrips = () => all.count(`:lock:${key}\r\n`);
+    return { ...all, fence, takerOf, roundTrips, ticket: { key, secret: 'secret' } };
+  }
+
+  it.each([
+    [{}, 2],
+    [{ name: 'job', label: 'old' }, 2],
+    [{ name: 'new' }, 3],
+    [{ label: 'new' }, 3],
+  ])('is resumed with %j in %i commands, and is then shown so', async (shown, commands) => {
+    const { store, acquire, takerOf, roundTrips, settle, fence, ticket } = await detached(`resumed-${lastId}`);
+    const terms = { limit: 1, weight: 1, name: 'job', label: 'old', ...shown };
+
+    expect(await acquire(takerOf(shown))).toEqual({ tag: 'granted', fence, since: 0, mostPasses: 0, terms });
+
+    await settle();
+    expect(roundTrips()).toBe(commands);
+    expect((await store.inspect(ticket.key))!.holders).toMatchObject([{ name: terms.name, label: terms.label }]);
+  });
+
+  it('is left to its token by a claim that has stopped asking, and is released in two commands', async () => {
+    const { store, acquire, takerOf, stages, roundTrips, ticket } = await detached('left');
+    const taker = takerOf();
+    stages.set(taker.id, 'ended');
+    expect([await acquire(taker), roundTrips()]).toMatchObject([{ tag: 'failed', uncertain: false }, 1]);
+
+    expect([await store.tokens.release(ticket), roundTrips()]).toMatchObject([{ isLent: false }, 3]);
+    expect(await acquire(takerOf())).toMatchObject({
+      tag: 'busy',
+      tentative: false,
+      why: expect.stringContaining('spent'),
+    });
+  });
+
+  it('that is lent turns others away for 50 ms, and is sent no release that could arrive late', async () => {
+    const { store, acquire, takerOf, count, fence, ticket } = await detached('lent');
+    await acquire(takerOf({ borrows: true }));
+
+    expect(await acquire(takerOf())).toMatchObject({ tag: 'busy', holder: { fence }, tentative: false, askIn: 50 });
+    expect([await store.tokens.release(ticket), count('\nhandover release')]).toMatchObject([{ isLent: true }, 0]);
+  });
+
+  it.each([
+    ['\nwrite ', 0],
+    ['\nloan free', 1],
+  ])('that is lent fails its release with a result if the connection breaks at %j', async (text, frees) => {
+    const { store, relay, acquire, release, takerOf, count } = await detached(`broken-${frees}`);
+    const borrower = takerOf({ borrows: true });
+    await acquire(borrower);
+    const { version } = await ask((reply) => store.results.read(borrower.key, borrower, reply));
+    const payload = { kind: 'result', record: 'record', keepFor: 1000, version };
+    void relay.onRequest(text, (link) => link.cut());
+
+    const outcome = await release(borrower, { payload, loan: { secret: 'secret', spendsToken: true } });
+
+    expect([outcome, count('\nloan free')]).toMatchObject([{ tag: 'failed', uncertain: true }, frees]);
+  });
 });
 
 describe('a query', () => {
@@ -592,6 +663,21 @@ describe('a query', () => {
     expect(await outcomeOf(store.evict(claim.key))).toMatchObject(isLost ? [{ fence }] : []);
   });
 
+  it('for a list gives each lock once, though SCAN repeats names and finds some that are no locks', async () => {
+    const server = await startRedis();
+    const { store, relay, acquire } = await openStore(server.port);
+    const keys = Array.from({ length: 600 }, (_, index) => `key-${index}`);
+    await Promise.all(keys.map((key) => acquire(claimOf(key))));
+    await command(server, 'MSET', 'lock:{1}:lock:key-gone', '', 'lock:{x}:lock:key-0', '');
+    let scans = 0;
+    // The second page starts from the beginning again.
+    relay.rewrite((text) => text.replace(/scan\r\n\$\d+\r\n\d+/, (same) => (++scans === 2 ? 'scan\r\n$1\r\n0' : same)));
+
+    const listed = await collect(store.list('key-'));
+
+    expect([listed.map(({ key }) => key).sort(), scans > 2]).toEqual([keys.sort(), true]);
+  });
+
   it('for a list takes a prefix as text, and only at the start of a key', async () => {
     const { store, acquire } = await openStore(undefined, { prefix: '[x]*:' });
     for (const key of ['a?[1]\\*', 'a?[1]\\*b', 'ab1c', 'x}:lock:a?[1]\\*']) await acquire(claimOf(key));
@@ -617,6 +703,48 @@ it('a watch sends one probe at a time, and finds silence', async () => {
   expect([failures, store.outages.isQuiet('a')]).toEqual([[['a', 'Redis did not answer', false]], true]);
 });
 
+describe('behind Sentinel', () => {
+  async function sentinels() {
+    const config = [`sentinel monitor locks ${HOST} ${redis.server.port} 1`];
+    return [{ host: HOST, port: (await startRedis({ sentinel: true, config })).port }];
+  }
+
+  it("locks go to the master, even if the app's options ask for a replica, and closing ends every connection", async () => {
+    const [{ port }] = await sentinels();
+    const relay = await forThisTest(Relay.start(port));
+    const { store, acquire, clock } = storeOn({
+      sentinels: [{ host: HOST, port: relay.port }],
+      name: 'locks',
+      role: 'slave',
+    });
+    await store.open();
+    expect((await acquire(claimOf('sentinel'))).tag).toBe('granted');
+    await until(() => [...relay.links].some((link) => link.subscriber));
+
+    await store.close();
+
+    await until(() => relay.links.size === 0);
+    expect(clock.timers.size).toBe(0);
+  });
+
+  it("an unknown master is explained without ioredis's remark that retries are off", async () => {
+    const { store, warnings } = storeOn({ sentinels: await sentinels(), name: 'misspelt' });
+    await store.open();
+    expect(warnings).toEqual([
+      expect.stringMatching(/answers\. No Sentinel named the master\. Last error: .*No such master/),
+    ]);
+  });
+});
+
+it('a host with several addresses that all fail is reported by the last error, since Node gives no message', async () => {
+  class Connector extends AbstractConnector {
+    connect = () => Promise.reject(new AggregateError(['first', 'second', 'last'].map((text) => new Error(text))));
+  }
+  const { store, warnings } = storeOn({ Connector });
+  await store.open();
+  expect(warnings).toEqual([expect.stringMatching(/answers\. last$/)]);
+});
+
 describe('on a Cluster', () => {
   it('one that cannot be reached says so, and until then that its slots are not known', async () => {
     const relay = await forThisTest(Relay.start(redis.server.port));
@@ -636,6 +764,44 @@ describe('on a Cluster', () => {
     expect(warnings).toEqual([expect.stringMatching(unreachable)]);
     await until(() => store.outages.current('key'));
     expect((await rejection(inTime(collect(store.list(''))))).cause.message).toMatch(unreachable);
+  });
+
+  it('a master without buckets does not hold up the start, and is checked once it has one', async () => {
+    const topology = await forThisTest(ClusterTopology.start());
+    const added = await topology.addMaster();
+    const slotOf = (bucket: number) => new Command('get', [`{${bucket}}`]).getSlot() as number;
+    const used = new Set(Array.from({ length: 1024 }, (_, bucket) => slotOf(bucket)));
+    await topology.migrate(
+      [0, 1, 2, 3].find((slot) => !used.has(slot))!,
+      added,
+    );
+    const { store, acquire, inTime } = storeOn(topology.connection());
+    const wasChecked = async () => (await command(added, 'INFO', 'commandstats')).includes('cmdstat_zscore');
+    await store.open();
+    expect(await wasChecked()).toBe(false);
+
+    await topology.migrate(slotOf(bucketOf('key')), added);
+
+    await inTime(until(async () => (await acquire(claimOf('key'))).tag === 'granted'));
+    expect(await wasChecked()).toBe(true);
+  });
+
+  it.each([
+    [true, /^The certificate of the Redis Cluster does not match its address\. If it has only host names.* \(Hostname/],
+    [false, /cluster support disabled/],
+  ])('a certificate for another name is blamed only if it is checked: %s', async (rejectUnauthorized, cause) => {
+    const { port } = await forThisTest(tlsRedis());
+    const tls = { ca: certificates().texts.ca, servername: 'other.test', rejectUnauthorized };
+    const { store, acquire } = storeOn(
+      new Cluster([{ host: HOST, port }], { lazyConnect: true, redisOptions: { tls } }),
+    );
+
+    await store.open();
+
+    expect([(await acquire(claimOf('key'))).cause.message, store.outages.current('key')]).toEqual([
+      expect.stringMatching(cause),
+      undefined,
+    ]);
   });
 
   it('there is one connection to each master and one for messages, however often the slots are read', async () => {

@@ -170,6 +170,8 @@ describe('Twemproxy', () => {
     for (const shard of proxy.servers) expect(await command(shard, 'DBSIZE')).toBeGreaterThan(0);
     await until(() => warnings().length === 2);
     expect(warnings()).toEqual([expect.stringContaining('subscribe'), expect.stringContaining('subscribe')]);
+    // It hangs up on SCAN, which must not pass for an empty list.
+    await expect(ours.list()[Symbol.asyncIterator]().next()).rejects.toMatchObject({ code: 'LOCK_UNAVAILABLE' });
   });
 
   it.each(['fnv1a_64', 'murmur'])('is refused without hash tags and with %s, and keeps no key', async (hash) => {

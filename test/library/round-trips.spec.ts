@@ -32,11 +32,10 @@ async function bootWatched() {
     };
   }
   const namesSent = () => seen.filter(({ inScript }) => !inScript).map(({ words }) => words[0].toLowerCase());
-  /** The names of the commands that scripts run during the action, or until one has run `awaited`. */
-  async function inScripts(action: () => unknown, awaited?: string): Promise<string> {
+  /** The names of the commands that scripts run during the action. */
+  async function inScripts(action: () => unknown): Promise<string> {
     const start = await mark();
     await action();
-    if (awaited) await until(() => seen.slice(start).some(({ words }) => words[0].toLowerCase() === awaited));
     const commands = seen.slice(start, await mark()).filter(({ inScript }) => inScript);
     return commands.map(({ words }) => words[0].toLowerCase()).join(' ');
   }
@@ -115,27 +114,11 @@ describe('commands sent to Redis', () => {
   });
 });
 
-// The general path gives the same answers, so only its commands show that a fast path was missed.
+// The general path gives the same answers, so only its commands show that a fast path was missed. Those of a queue
+// depend on the time since the last heartbeat, so script.spec.ts counts them on its own clock.
 describe('the commands inside the script', () => {
   it('are few for a free lock', async () => {
     const { one, inScripts } = await bootWatched();
     expect(await inScripts(() => one.withLock(randomUUID(), () => {}))).toBe('time set set mget del');
-  });
-
-  it('are few for joining a queue, and for handing the key to the first in it', async () => {
-    const { one, two, inScripts } = await bootWatched();
-    const key = randomUUID();
-    const join = (index: number) => contend([one, two][index % 2], key, { fair: true });
-    const callers = [join(0)];
-    await callers[0].entered;
-    const [joins, handOvers]: string[][] = [[], []];
-    for (let index = 1; index < 12; index++) joins.push(await inScripts(() => callers.push(join(index)), 'hincrby'));
-    for (const caller of callers.slice(0, 8))
-      handOvers.push(await inScripts(() => caller.entered.then(caller.release)));
-
-    // Some steps take more, since they come with a heartbeat or must write one.
-    const fewest = (steps: string[]) => Math.min(...steps.map((commands) => commands.split(' ').length));
-    expect(fewest(joins)).toBeLessThanOrEqual(12);
-    expect(fewest(handOvers)).toBeLessThanOrEqual(16);
   });
 });

@@ -267,6 +267,74 @@ describe('a queue', () => {
     expect(await holders()).toEqual({ 'a#1': 5101 });
   });
 
+  it('moves on when a newcomer finds the holder expired', async () => {
+    await ask('a#1', { lease: 1000 });
+    await ask('b#1', { keepFor: 9000 });
+    await at(1001);
+    await beat('c');
+
+    await ask('c#1', { keepFor: 3000 });
+
+    expect([await holders(), await waiters()]).toEqual([{ 'b#1': 6001 }, ['c#1']]);
+  });
+
+  it.each([
+    ['an earlier holder', 3000, 9000, 3001],
+    ['the waiter', 9000, 4000, 4000],
+  ])('that admits a waiter is due when %s expires, if that is first', async (_, earlier, lease, dueAt) => {
+    await ask('a#1', { limit: 2, lease: earlier });
+    await ask('a#2', { limit: 2, lease: LONG });
+    await ask('b#1', { limit: 2, lease });
+
+    await release('a#2');
+
+    expect((await due()).elock).toBe(dueAt);
+  });
+
+  it('is served before a try, which gets the room that is left', async () => {
+    await ask('a#1', { lease: 1000 });
+    await ask('b#1', { limit: 2 });
+    await at(1001);
+
+    await ask('c#1', { limit: 2, lease: 100, verb: 'try' });
+
+    expect([await holders(), (await due()).elock]).toEqual([{ 'b#1': 6001, 'c#1': 1101 }, 1101]);
+  });
+
+  describe('with a waiter of the first release, which sends no heartbeats,', () => {
+    async function queueOld(limit: number, lease: number, dropsAt: number) {
+      await ask('old#1');
+      await bench.client.hset('lock', 'old#1', `W ${limit} ${lease} ${START + dropsAt} -42`);
+    }
+
+    it.each([
+      { lease: 500, isFollowed: false, term: 500, end: 500 },
+      { lease: 9000, isFollowed: true, term: 2000, end: 3000 },
+    ])(
+      'gives it $term ms of a lease of $lease, and keeps the key until $end',
+      async ({ lease, isFollowed, term, end }) => {
+        await ask('a#1');
+        await queueOld(1, lease, 3000);
+        if (isFollowed) await ask('b#1');
+
+        await release('a#1');
+
+        expect(bench.messages).toEqual([`to:old granted 1 ${bench.micros} -42 ${term} 1 ${isFollowed ? 1 : 0}`]);
+        expect(await holders()).toEqual({ 'old#1': end });
+      },
+    );
+
+    it('keeps lighter waiters behind it for as long as its record lasts', async () => {
+      await ask('a#1', { limit: 3, lease: LONG });
+      await queueOld(1, 500, 7000);
+      await beatUntil(3000, 'b');
+
+      await ask('b#1', { limit: 3 });
+
+      expect([await waiters(), (await due()).elock]).toEqual([['old#1', 'b#1'], 7000]);
+    });
+  });
+
   describe('whose head is too heavy to fit', () => {
     async function queueUp(limit: number, isFollowed: boolean) {
       await ask('a#1', { limit, lease: LONG });
@@ -470,6 +538,16 @@ describe('a fencing token', () => {
     expect(await bench.client.get('mark')).toBe(String(fence));
   });
 
+  it.each([
+    ['is no number', ['SET', 'mark', 'text'], 'string'],
+    ['is no string', ['HSET', 'mark', 'a', 'b'], 'hash'],
+  ])('is not given, and no lock is left, if the mark %s', async (_, [name, ...args], type) => {
+    await bench.client.call(name, ...args);
+
+    expect([await ask('a#1'), await keys()]).toEqual([expect.any(String), ['mark']]);
+    expect(await bench.client.type('mark')).toBe(type);
+  });
+
   it('rises at a hand-over in the very microsecond of the mark', async () => {
     for (const id of ['a#1', 'a#2', 'a#3']) await ask(id);
     const mark = bench.micros + 10;
@@ -565,6 +643,14 @@ describe('a batch', () => {
     expect(costs).toEqual([10, 15, 15, 12]);
   });
 
+  it('reads no more than it needs to show or to release shared holders', async () => {
+    for (const id of ['a#1', 'a#2']) await ask(id, { limit: 2 });
+    await holders();
+    expect(bench.calls).not.toContain('HVALS');
+    await release('a#1');
+    expect(bench.calls).not.toContain('GET');
+  });
+
   it('writes nothing but the expiry for a renewal that changes nothing else', async () => {
     const fence = await ask('a#1');
     await send('a#1', `renew ${fence} 5000`);
@@ -598,6 +684,15 @@ describe('a result', () => {
     expect([await send('a#1', write, { record: 'first' }), bench.calls.at(-1)]).toEqual([DONE, 'PEXPIRE']);
     expect(await send('a#1', write, { record: 'second' })).toBe(DECLINED);
     expect([await send('b#0', 'result 0'), await expiries('result')]).toEqual([['found', 'first'], [9000]]);
+  });
+
+  it('is not written by a claim that has taken the key anew since its run', async () => {
+    await ask('a#1');
+    const write = `write 9000 ${await versionOf('a#1')}`;
+    await release('a#1');
+    await ask('a#1');
+
+    expect([await send('a#1', write, { record: 'late' }), await keys()]).toEqual([GONE, ['lock', 'mark']]);
   });
 
   it('that is not there has no size and no version', async () => {
@@ -650,6 +745,21 @@ describe.each(['alone', 'with a waiter'])('a hold, %s,', (company) => {
     expect(await heldFor()).toBe(1234);
     await at(-50);
     expect(await heldFor()).toBe(0);
+  });
+
+  it('is shown for as long as it keeps others out', async () => {
+    await take();
+    const [[, end]] = await ours();
+    await at(end + rounding - 1);
+    expect(await ours()).toEqual([['a#1', end]]);
+    await at(end + rounding);
+    expect(await ours()).toEqual([]);
+  });
+
+  it('is not detached by a claim that has taken the key anew, which then gives it back', async () => {
+    const fence = await take();
+    const reply = await send('a#1', `handover detach ${TOKEN} 8000 ${fence - 1} ${fence - 1}`);
+    expect([reply, await ours()]).toEqual([GONE, []]);
   });
 
   it('is detached once: a repeat keeps its expiry, and still writes for WAIT', async () => {
