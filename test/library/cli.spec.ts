@@ -162,6 +162,11 @@ describe('on one server', () => {
     expect(states.map(({ holders }) => holders[0].waitingFor)).toEqual(Array(3).fill(['response:x']));
   });
 
+  test("--prefix starts with the client's keyPrefix", async () => {
+    await hold((await bootApp({ connection: { url: redis.url, keyPrefix: 'shop:' } })).locks, 'k');
+    expect(await output(['list', '--prefix', 'shop:lock:'], redis.url)).toMatch(/ k$/);
+  });
+
   test('release prints a line for each holder', async () => {
     const { locks } = await bootApp({ connection: redis.url });
     for (const name of ['one', 'two']) await hold(locks, 'read', { mode: 'shared', name });

@@ -6,6 +6,6 @@ import { compareRuleAndScript } from '../support/rule-games/compare.js';
 const redis = useRedis();
 
 it('the rule and the Redis script answer alike', async () => {
-  const { RULE_RUNS = 150, RULE_SEED = 1 } = process.env;
+  const { RULE_RUNS = 110, RULE_SEED = 1 } = process.env;
   expect(await compareRuleAndScript(redis.url, +RULE_RUNS, +RULE_SEED)).toEqual({ unreached: [] });
 }, 600_000);

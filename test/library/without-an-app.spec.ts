@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import { describe, expect, it } from '@jest/globals';
 import { createLocks, Locked, LockUsageError } from 'nestjs-locked';
-import { bootApp, logged, startRedis, useRedis } from '../support/apps.js';
+import { bootApp, connect, logged, startRedis, useRedis } from '../support/apps.js';
 import { hold } from '../support/waiting.js';
 import { isTaken, letMistakesHappen } from './probes.js';
 
@@ -28,6 +28,18 @@ describe('createLocks', () => {
     await letMistakesHappen();
     expect([locks.closing.aborted, await holder.release()]).toEqual([true, 'done']);
     await closed;
+  });
+
+  it('connects at its first call, and serves no @Locked method', async () => {
+    // prettier-ignore
+    class Stock {
+      @Locked('k') async deduct() {}
+    }
+    const { url } = await startRedis();
+    await using locks = createLocks({ connection: url });
+    await expect(new Stock().deduct()).rejects.toBeInstanceOf(LockUsageError);
+    expect(await connect(url).info('clients')).toMatch(/^connected_clients:1\b/m);
+    expect(await locks.withLock('k', () => 'ran')).toBe('ran');
   });
 
   it('refuses a bad option at once', () => {

@@ -44,7 +44,7 @@ it('needs only SELECT to look, also on a standby, and takes the password from PG
   });
 });
 
-it('never creates the table, and does not listen', async () => {
+it('never creates the table, does not listen, and sweeps nothing when it only looks', async () => {
   const sql = await session(postgres.url);
   expect(await command('release', 'k', '--url', postgres.url)).toEqual({
     status: 1,
@@ -58,7 +58,27 @@ it('never creates the table, and does not listen', async () => {
     status: 0,
     text: 'No locks were found under the prefix "lock:".',
   });
-  expect(requests).not.toContain('LISTEN');
+  expect(await command('inspect', 'k', '--url', url)).toMatchObject({ status: 0 });
+  expect(requests).not.toMatch(/LISTEN|DELETE FROM/);
+});
+
+it('needs only the client of its own store, and says so if that is missing', async () => {
+  const asModule = (text: string) => `data:text/javascript,${encodeURIComponent(text)}`;
+  const without = (name: string) => {
+    const hook = `export const resolve = (name, context, next) => next(name === '${name}' ? 'not-installed' : name, context);`;
+    return {
+      NODE_OPTIONS: `--import=${asModule(`import { register } from 'node:module'; register("${asModule(hook)}");`)}`,
+    };
+  };
+  const table = newName();
+  await (
+    await session(postgres.url)
+  )(createTableSql(table));
+  const args = ['list', '--json', '--url', postgres.url, '--table', table];
+  expect(await Promise.all(['ioredis', 'pg'].map((name) => spawnCommand(args, without(name))))).toEqual([
+    { status: 0, stdout: '[]\n', stderr: '' },
+    { status: 1, stdout: '', stderr: 'nestjs-locked: A postgres:// URL needs the package "pg". Install it.\n' },
+  ]);
 });
 
 it.each([

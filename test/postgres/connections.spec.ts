@@ -8,10 +8,12 @@ import { Pool } from '../../libs/redis-lock/src/store/postgres/pg/pool.js';
 import { connectPostgres } from '../../libs/redis-lock/src/store/postgres/postgres.store.js';
 import { StoreFailure } from '../../libs/redis-lock/src/store/protocol.js';
 import { CLOSED } from '../../libs/redis-lock/src/store/rule/rule.store.js';
+import { PgBouncer } from '../../tools/postgres-server.js';
+import { collect } from '../library/probes.js';
 import { afterTest } from '../support/apps.js';
 import { HandClock } from '../support/hand-clock.js';
 import { until } from '../support/waiting.js';
-import { newName, relayTo, session, usePostgres } from './support.js';
+import { forThisTest, newName, relayTo, session, usePostgres } from './support.js';
 
 const postgres = usePostgres();
 
@@ -200,6 +202,21 @@ describe('a silent statement', () => {
     await until(async () => (await backends('active')) === 0);
   });
 
+  it('counts towards that limit also if it is the login that stays unanswered', async () => {
+    const { clock, pool, relay } = await pooled();
+    relay.hold();
+    const took: number[] = [];
+    for (let count = 0; count < 4; count++) {
+      const startedAt = clock.now();
+      await clock.until(pool.ping());
+      took.push(clock.now() - startedAt);
+      // This ends the pings of the outage, which would count too.
+      pool.outages.close();
+      await clock.advance(100);
+    }
+    expect(took).toEqual([900, 900, 900, 1800]);
+  });
+
   it('gets one more tick for each 50,000 characters that it sends', async () => {
     const { ticksUntilGivenUp } = await pooled();
     const job = {
@@ -375,6 +392,7 @@ describe('the store', () => {
       () => {},
     );
     afterTest(async () => (relay.cut(), await clock.until(store.close())));
+    store.listen({ notify() {}, notifyAll() {}, stageOf: () => 'asking' });
     const listeners = () => [...relay.links].filter(({ subscriber }) => subscriber).length;
     return { clock, relay, store, listeners };
   }
@@ -409,10 +427,25 @@ describe('the store', () => {
     [false, 41],
   ])('with listen: %s looks at an awaited row after %d ms', async (listen, pause) => {
     const { clock, store } = await connected({ listen });
-    store.listen({ notify() {}, notifyAll() {}, stageOf: () => 'asking' });
     await store.open();
     for (const id of [1, 2]) await new Promise((resolve) => store.acquire({ ...request, id }, resolve));
     expect(clock.due).toContain(pause);
+  });
+
+  it('does not wait for the test of LISTEN as it opens behind a pooler', async () => {
+    const { url } = await forThisTest(PgBouncer.start(postgres.server));
+    const { clock, store } = await connected({ connection: url });
+    await store.open();
+    await until(() => clock.due.includes(1500));
+    const closing = follow(store.close());
+    await until(() => closing.isSettled);
+    expect(clock.now()).toBe(0);
+  });
+
+  it('lists by a start that ends in half a character', async () => {
+    const { store } = await connected({ listen: false });
+    for (const key of ['a🔒', 'ab']) await new Promise((resolve) => store.acquire({ ...request, key }, resolve));
+    expect(await collect(store.list('a🔒'.slice(0, 2)))).toMatchObject([{ key: 'a🔒' }]);
   });
 
   it('lets an app boot after 2 s, whatever it still waits for', async () => {

@@ -116,6 +116,7 @@ describe('a refusal names its cause', () => {
     await locks.withLock('k', () => {}, { minHold: 60_000 });
     await sql(`UPDATE ${table} SET state = 'nonsense'`);
     expect((await rejection(locks.acquire('k'))).message).toMatch(/not written by this library/);
+    expect(await locks.health()).toEqual({ available: true });
     await hold(locks, 'other');
     expect(await collect(locks.list())).toMatchObject([{ key: 'other' }]);
     await sql(`DELETE FROM ${table} WHERE key = 'k'`);

@@ -135,6 +135,17 @@ describe('the times in a row', () => {
   });
 });
 
+it('a repeated release does not lower the fencing token of an idle row that it has not read', async () => {
+  const { clock, server, one, two } = await steered();
+  const old = await one.take('k');
+  await clock.until(one.leave(old));
+  const later = await two.take('k');
+  await clock.until(two.leave(later));
+  await clock.advance(100);
+  await clock.until(one.leave(old, { lastFence: old.answer.fence + 1 }));
+  expect(JSON.parse([...server.rows.values()][0].state).fence).toBeGreaterThanOrEqual(later.answer.fence);
+});
+
 describe('a write that is refused', () => {
   async function contested(roundTrip = 1) {
     const world = await steered();
@@ -553,6 +564,13 @@ describe('a grant that was given up, and whose release has failed', () => {
     expect((await one.take('k', {}, 'try')).answer.tag).toBe('granted');
   });
 
+  it('is remembered only until its claim has ended', async () => {
+    const { clock, one, two } = await steered();
+    await two.take('k');
+    for (let count = 0; count < 10; count++) await clock.until(one.leave(await one.take('k')));
+    expect(one['withdrawn'].size).toBe(1);
+  });
+
   it('is not released for a request that has been given up too', async () => {
     const { clock, one } = await withLeftover();
     const holder = await one.take('held');
@@ -592,6 +610,27 @@ describe('a row is remembered', () => {
     expect(await remembered()).toEqual([true, true, true]);
     for (const claim of claims) await clock.until(one.leave(claim, { keepFor: claim.key === 'kept' ? 5000 : 0 }));
     expect(await remembered()).toEqual([false, false, false]);
+  });
+
+  it('no longer for messages either', async () => {
+    const { clock, server, one } = await steered();
+    await clock.until(one.leave(await one.take('k')));
+    one.statements();
+    one.hear(`wake ${[...server.rows.keys()][0]}`);
+    await clock.advance(5);
+    expect(one.statements()).toEqual([]);
+  });
+
+  it('for as long as the instance waits, though all that it knows of the row has expired', async () => {
+    const world = await steered();
+    const { clock, one, two } = world;
+    await two.take('k', { lease: 1000 });
+    await one.take('k');
+    one.line.meddle = () => NO_ANSWER;
+    await clock.advance(11_000);
+    await clock.until(times(101, (index) => one.ask(`k${index}`)));
+    one.line.meddle = undefined;
+    expect(await remembers(world, 'k')).toBe(true);
   });
 
   it('for a caller that passes a contended key on, and asks for it again at once', async () => {

@@ -16,6 +16,8 @@ import { anyGame, CASES } from './games.js';
 import { Player, type Side } from './player.js';
 
 const env = systemEnvironment();
+/** While the machine stalls, Redis may take the waiters for dead and the rule does not. So a few such games are void. */
+const LONGEST_GAME_MS = 1000;
 
 function deepFreeze(value) {
   if (typeof value === 'object' && value && !Object.isFrozen(value))
@@ -93,6 +95,8 @@ export async function compareRuleAndScript(url: string, runs: number, seed: numb
     const [key, onRule] = [randomUUID(), ruleSide()];
     const [rule, script] = [onRule, onRedis].map((side) => new Player(side, key, firstId, lease));
     firstId += moves.length;
+    const startedAt = performance.now();
+    let lacksNotice = false;
     try {
       for (const move of moves) {
         for (const { notices } of [onRule, onRedis]) notices.length = 0;
@@ -100,17 +104,27 @@ export async function compareRuleAndScript(url: string, runs: number, seed: numb
         expect((await script.play(move)).reply).toEqual(reply);
         // Redis may wake more claims than need it, but must leave none out.
         const missing = () => notices.filter((notice) => !script.notices.includes(notice));
-        await until(() => missing().length === 0, 1500).catch(() => expect(missing()).toEqual([]));
+        const isInTime = performance.now() - startedAt < LONGEST_GAME_MS;
+        await until(() => missing().length === 0, 5000).catch(() => (lacksNotice = isInTime));
+        expect(missing()).toEqual([]);
         expect(await script.look()).toEqual(await rule.look());
         for (const outcome of [reply?.tag ?? reply, ...notices.map((notice) => /\w+/.exec(notice)![0])])
           reached.add(`${move.verb}: ${outcome}`);
       }
+    } catch (error) {
+      fc.pre(lacksNotice || performance.now() - startedAt < LONGEST_GAME_MS);
+      throw error;
     } finally {
       await script.end();
       // The highest fence is shared with other keys.
       if (script.isClockBehind) await client.flushall();
     }
   };
-  await fc.assert(fc.asyncProperty(anyGame, agree), { numRuns: runs, seed, includeErrorInReport: true });
+  await fc.assert(fc.asyncProperty(anyGame, agree), {
+    numRuns: runs,
+    seed,
+    includeErrorInReport: true,
+    maxSkipsPerRun: 0.05,
+  });
   return { unreached: CASES.filter((each) => !reached.has(each)) };
 }

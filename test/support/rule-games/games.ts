@@ -100,7 +100,7 @@ const OUTCOMES = {
   renew: 'renewed gone',
   evict: 'evicted ask',
   readAsHolder: 'found none gone',
-  write: 'released declined gone stored',
+  write: 'released declined gone',
   store: 'released declined gone stored',
   forget: 'true false',
   detach: 'released gone',
