@@ -308,6 +308,7 @@ describe('a result', () => {
         await locks.withLock('k', () => 'first', ONCE);
         void locks.withLock('k', () => pause(1000));
         late = locks.withLock('k', never, ONCE);
+        await pause(10);
       }),
     );
     expect(await ending(late)).toEqual({ at: 1000, value: 'first' });
