@@ -48,10 +48,14 @@ export class Player {
 
   /** Has each waiter ask again, which is how one that has been let in finds that out. Then looks at the key. */
   async look() {
+    // Asking brings a holder's record up to date, and would hide that its admission wrote a wrong one.
+    const mayHaveAdmitted = !this.hasTimePassed && this.claims.some(({ stage }) => stage === 'queued');
+    const before = mayHaveAdmitted ? await this.stores[0].inspect(this.key) : undefined;
+    const namesBefore = before?.holders.map(({ name }) => name).toSorted();
     const waiters = [];
     for (const claim of this.claims) if (claim.stage === 'queued') waiters.push(await this.send(claim));
     const state = await this.stores[0].inspect(this.key);
-    return { waiters, holders: this.shown(state?.holders ?? []), waiting: state?.waiting };
+    return { namesBefore, waiters, holders: this.shown(state?.holders ?? []), waiting: state?.waiting };
   }
 
   /** One store may grant by message where the other only wakes, and either is a reason to ask. */
