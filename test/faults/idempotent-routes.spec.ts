@@ -163,6 +163,19 @@ describe.each(PLATFORMS)('on %s', (platform) => {
     expectGoneSince(await post(), BROKEN);
   });
 
+  it.each(['', 'a,b'])('the file %j keeps its headers, though a hang-up keeps it from being sent', async (text) => {
+    const handler: Handler = ({ response }) => {
+      response.header('Content-Disposition', 'inline').header('X-Receipt', '7');
+      return new StreamableFile(Readable.from(text ? [text] : []), { type: 'text/csv', disposition: 'attachment' });
+    };
+    const { post, hangUp, end } = await serveSlowRoute(platform, handler);
+    await hangUp();
+    end.open();
+    const { headers, body } = await post();
+    expect(headers).toMatchObject({ 'content-type': 'text/csv', 'content-disposition': 'inline', 'x-receipt': '7' });
+    expect(body.toString()).toBe(text);
+  });
+
   it('a repeat that hangs up while it waits ends as a 499, and never runs', async () => {
     const errors: any[] = [];
     const filter = { catch: (error, host) => (errors.push(error), host.getArgByIndex(1).status(500).send()) };

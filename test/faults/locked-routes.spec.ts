@@ -1,5 +1,6 @@
 // Routes under @LockedRequest whose lock is busy, lost or out of reach, or whose key, options or result is a mistake.
-import { PassThrough } from 'node:stream';
+import { getEventListeners } from 'node:events';
+import { Duplex, PassThrough } from 'node:stream';
 import { describe, expect, it } from '@jest/globals';
 import { Body, Controller, HttpException, Injectable, Post, StreamableFile, UseGuards } from '@nestjs/common';
 import { ExternalContextCreator } from '@nestjs/core';
@@ -95,6 +96,22 @@ describe.each(PLATFORMS)('on %s', (platform) => {
     expect(await isTaken(locks, 'k')).toBe(true);
     body.end('b');
     await Promise.all([answer, untilFree(locks, 'k')]);
+  });
+
+  it('a stream that has been read to its end is left open for writing, and leaves no listener on its lock', async () => {
+    const body = new Duplex({ read: () => void body.push(null) });
+    let signal!: AbortSignal;
+    let listening!: number;
+    const listeners = () => getEventListeners(signal, 'abort').length;
+    const handler = () => {
+      signal = currentLock().signal;
+      listening = listeners();
+      return new StreamableFile(body);
+    };
+    const { locks, post, responses } = await serve(platform, { handler });
+    await post();
+    await Promise.all([untilFree(locks, 'k'), until(() => responses[0].closed)]);
+    expect([body.destroyed, listeners()]).toEqual([false, listening]);
   });
 
   it('a file that is returned after its client has left is never made, and keeps no lock', async () => {
