@@ -46,6 +46,25 @@ describe('in a process that has no interceptor', () => {
     await expect(runTwice(new Order([new Money(), new User()]))).rejects.toThrow(/ClassSerializerInterceptor/);
   });
 
+  it('so they do beside a toJSON() in a Set, and in a Map at the root', async () => {
+    await expect(runTwice(new Order(new Set([new Money(), new User()])))).rejects.toThrow(/ClassSerializerInterceptor/);
+    const { locks } = await bootApp(setup());
+    const byName = new Map<string, object>([['price', new Money()]]).set('buyer', new User());
+    const call = () => locks.withLock('k', () => byName, { once: { revive: (plain) => plain } });
+    await expect(call().then(call)).rejects.toThrow(/ClassSerializerInterceptor/);
+  });
+
+  it('so does a decorator that reads a private field', async () => {
+    class Profile {
+      #isPrivate = true;
+      @Transform(({ obj, value }) => (obj.#isPrivate ? '***' : value)) phone = SECRET;
+    }
+    const { locks } = await bootApp(setup());
+    const revive = (plain) => plain;
+    const call = () => locks.withLock('k', () => new Profile(), { once: { revive } });
+    await expect(call().then(call)).rejects.toThrow(/ClassSerializerInterceptor/);
+  });
+
   it('an object with toJSON() is replayed as what that returns', async () => {
     expect(await runTwice(new Order({ price: new Money() }))).toStrictEqual(new Order({ price: '1.50' }));
     expect(warnings()).toEqual([expect.stringContaining('Money at result.part.price')]);

@@ -1,18 +1,18 @@
 // Idempotent routes whose clients, streams, handlers and middleware do unusual things. The usual ones are in
 // test/library/idempotent.
 import { createHash, randomUUID } from 'node:crypto';
-import { Duplex, PassThrough, Readable } from 'node:stream';
+import { Duplex, PassThrough, Readable, Stream } from 'node:stream';
 import { describe, expect, it, jest } from '@jest/globals';
 import { Body, Controller, Head, HttpException, Module, Post, Scope, StreamableFile, UseFilters } from '@nestjs/common';
 import { UseGuards, UseInterceptors, Version, VERSION_NEUTRAL, VersioningType } from '@nestjs/common';
-import { ApplicationConfig, ExternalContextCreator } from '@nestjs/core';
-import { assertLocksHeld, Idempotent, LockLostError, RedisLockModule } from 'nestjs-locked';
+import { ApplicationConfig, ExternalContextCreator, NestFactory } from '@nestjs/core';
+import { assertLocksHeld, Idempotent, LockedRequest, LockLostError, RedisLockModule } from 'nestjs-locked';
 import { useTestLocks } from 'nestjs-locked/testing';
-import { concat, EMPTY, mergeMap, tap } from 'rxjs';
+import { concat, EMPTY, mergeMap, of, tap } from 'rxjs';
 import { type Handler, type RouteSetup, serveRoute, serveSlowRoute } from '../library/idempotent/route.js';
 import { messagesOn } from '../library/messages.js';
 import { thrownBy } from '../library/probes.js';
-import { afterTest, bootApp, bootHttpApp, connect, logged, PLATFORMS, useRedis } from '../support/apps.js';
+import { adapterFor, afterTest, bootApp, bootHttpApp, connect, logged, PLATFORMS, useRedis } from '../support/apps.js';
 import { type Answer, expectReplayOf, send } from '../support/http-client.js';
 import { gate, rejection, sleep, until } from '../support/waiting.js';
 
@@ -107,6 +107,28 @@ describe.each(PLATFORMS)('on %s', (platform) => {
     expect(state.runs).toBe(1);
   });
 
+  it('a repeat passes guards, scope and fingerprint, and neither interceptors, pipes nor inner locks', async () => {
+    const [steps, { calls }] = [[] as unknown[], testLocks()];
+    const step = (name: string) => () => (steps.push(name), name);
+    const watch = tap({ subscribe: step('interceptor'), next: (value) => steps.push(value), error: step('error') });
+    const filter = { catch: (error, host) => (steps.push(error.code), host.getArgByIndex(1).send()) };
+    const { post } = await serveRoute(platform, () => of('first value', 'last value'), {
+      options: { scope: step('scope'), fingerprint: step('fingerprint') },
+      pipe: { transform: step('pipe') },
+      decorators: [
+        guarding(step('guard')),
+        UseInterceptors({ intercept: (_context, next) => next.handle().pipe(watch) }),
+        UseFilters(filter),
+        LockedRequest('inner'),
+      ],
+    });
+    const stepsOf = (query = '') => post({}, query).then(() => steps.splice(0));
+    const always = ['guard', 'scope', 'fingerprint'];
+    expect(await stepsOf()).toEqual([...always, 'interceptor', 'pipe', 'last value']);
+    expect([await stepsOf(), await stepsOf('?other')]).toEqual([always, [...always, 'LOCK_MISMATCH']]);
+    expect(calls.filter(({ keys }) => keys[0] === 'inner')).toHaveLength(1);
+  });
+
   it('no header of the connection is replayed', async () => {
     const names = ['keep-alive', 'proxy-authorization', 'proxy-connection', 'te', 'trailer', 'upgrade'];
     const headers = { ...Object.fromEntries(names.map((name) => [name, 'x'])), 'transfer-encoding': 'chunked' };
@@ -163,18 +185,24 @@ describe.each(PLATFORMS)('on %s', (platform) => {
     expectGoneSince(await post(), BROKEN);
   });
 
-  it.each(['', 'a,b'])('the file %j keeps its headers, though a hang-up keeps it from being sent', async (text) => {
-    const handler: Handler = ({ response }) => {
-      response.header('Content-Disposition', 'inline').header('X-Receipt', '7');
-      return new StreamableFile(Readable.from(text ? [text] : []), { type: 'text/csv', disposition: 'attachment' });
-    };
-    const { post, hangUp, end } = await serveSlowRoute(platform, handler);
-    await hangUp();
-    end.open();
-    const { headers, body } = await post();
-    expect(headers).toMatchObject({ 'content-type': 'text/csv', 'content-disposition': 'inline', 'x-receipt': '7' });
-    expect(body.toString()).toBe(text);
-  });
+  it.each(['', '\xff\x00'])(
+    'the file %j keeps its headers, though a hang-up keeps it from being sent',
+    async (text) => {
+      const handler: Handler = ({ response }) => {
+        response.header('Content-Disposition', 'inline').header('X-Receipt', '7');
+        return new StreamableFile(Readable.from(text ? [Buffer.from(text, 'latin1')] : []), {
+          type: 'text/csv',
+          disposition: 'attachment',
+        });
+      };
+      const { post, hangUp, end } = await serveSlowRoute(platform, handler);
+      await hangUp();
+      end.open();
+      const { headers, body } = await post();
+      expect(headers).toMatchObject({ 'content-type': 'text/csv', 'content-disposition': 'inline', 'x-receipt': '7' });
+      expect(body.toString('latin1')).toBe(text);
+    },
+  );
 
   it('a repeat that hangs up while it waits ends as a 499, and never runs', async () => {
     const errors: any[] = [];
@@ -305,6 +333,39 @@ describe('on Fastify', () => {
     const { post } = await serveRoute('fastify', sending(handler), { ...ANSWERS, ...withHook(hook) });
     expectReplayOf(await post(), await post());
     expect(seen.map(Boolean)).toEqual([isBuffer, isBuffer]);
+  });
+
+  it('a stream of the old kind, which can be neither resumed nor destroyed, is replayed', async () => {
+    const old = Object.assign(new Stream(), { readable: true });
+    const { post } = await serveRoute(
+      'fastify',
+      sending(() => old),
+      ANSWERS,
+    );
+    const first = post();
+    await until(() => old.listenerCount('data') > 0);
+    old.emit('data', randomUUID());
+    old.emit('end');
+    expectReplayOf(await first, await post());
+  });
+
+  it('an app has one hook, however many of its modules use the decorator', async () => {
+    @Controller()
+    @Idempotent()
+    class Refunds {}
+    @Module({ controllers: [Refunds] })
+    class RefundsModule {}
+    const adapter = await adapterFor('fastify');
+    const addHook = jest.spyOn(adapter.getInstance(), 'addHook');
+    const root = {
+      module: class Root {},
+      imports: [RedisLockModule.forTesting(), RefundsModule],
+      controllers: [Refunds],
+    };
+    const app = await NestFactory.create(root, adapter, { logger: false, abortOnError: false });
+    afterTest(() => app.close());
+    await app.init();
+    expect(addHook.mock.calls.filter(([name]) => name === 'onSend')).toHaveLength(1);
   });
 
   it('a file is stored as soon as it has been read, while its own client still waits for it', async () => {
@@ -464,26 +525,31 @@ describe('the identity of a request', () => {
     [{}, [VERSION_NEUTRAL, '2'], '[],null,["Symbol(VERSION_NEUTRAL)","2"]'],
     [{ version: '1' }, '2', '[],null,["2"]'],
     [{ host: /^127\./ }, undefined, '["/^127\\\\./"],{},[]'],
-  ])('is stored in a fixed form for the controller %p and the version %p', async (given, version, routing) => {
-    @Controller(given)
-    class Payments {
-      @Post('pay')
-      @((version ? Version(version) : () => {}) as MethodDecorator)
-      @Idempotent(PUBLIC)
-      pay() {}
-    }
-    const [prefix, client] = [`${randomUUID()}:`, connect(redis.url)];
-    const { url } = await bootHttpApp(
-      { connection: redis.url, prefix },
-      { controllers: [Payments] },
-      'express',
-      (app) => (version ? app.enableVersioning({ type: VersioningType.HEADER, header: 'x-version' }) : undefined),
-    );
-    await send(`${url}/pay`, { body: '{"b":1,"c":2,"a":3}', headers: { 'x-version': '2' } });
-    const record = await client.get(await until(async () => (await client.keys(`${prefix}*result*`))[0]));
-    const text = `["POST","/pay",{"a":3,"b":1,"c":2},${routing}]`;
-    expect(record).toContain(createHash('sha256').update(text, 'utf16le').digest('base64url'));
-  });
+  ])(
+    'is stored for 24 hours, in a fixed form, for the controller %p and the version %p',
+    async (given, version, routing) => {
+      @Controller(given)
+      class Payments {
+        @Post('pay')
+        @((version ? Version(version) : () => {}) as MethodDecorator)
+        @Idempotent(PUBLIC)
+        pay() {}
+      }
+      const [prefix, client] = [`${randomUUID()}:`, connect(redis.url)];
+      const { url } = await bootHttpApp(
+        { connection: redis.url, prefix },
+        { controllers: [Payments] },
+        'express',
+        (app) => (version ? app.enableVersioning({ type: VersioningType.HEADER, header: 'x-version' }) : undefined),
+      );
+      await send(`${url}/pay`, { body: '{"b":1,"c":2,"a":3}', headers: { 'x-version': '2' } });
+      const name = await until(async () => (await client.keys(`${prefix}*result*`))[0]);
+      const record = await client.get(name);
+      expect(Math.round((await client.ttl(name)) / 3600)).toBe(24);
+      const text = `["POST","/pay",{"a":3,"b":1,"c":2},${routing}]`;
+      expect(record).toContain(createHash('sha256').update(text, 'utf16le').digest('base64url'));
+    },
+  );
 });
 
 describe('the handler of a route', () => {
@@ -575,6 +641,18 @@ describe('the handler of a route', () => {
     expect(logged).toEqual([{ level: 'error', text: expect.stringContaining(message) }]);
   });
 });
+
+it.each(['{"version":1,"gone":"a-new-reason"}', '{"version":2}', 'null'])(
+  'a repeat is told that the stored response %s is of another release',
+  async (value) => {
+    const [client, prefix] = [connect(redis.url), `${randomUUID()}:`];
+    const { post } = await serveRoute('express', counted, { locks: { connection: redis.url, prefix } });
+    await post();
+    const name = await until(async () => (await client.keys(`${prefix}*result*`))[0]);
+    await client.set(name, (await client.get(name))!.replace(/\{.*/, value));
+    expectGoneSince(await post(), 'its response is stored in a format that this release does not know');
+  },
+);
 
 it('a first request takes four round trips', async () => {
   const [client, stored] = [connect(redis.url), messagesOn('once')];

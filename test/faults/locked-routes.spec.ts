@@ -1,10 +1,11 @@
 // Routes under @LockedRequest whose lock is busy, lost or out of reach, or whose key, options or result is a mistake.
-import { getEventListeners } from 'node:events';
-import { Duplex, PassThrough } from 'node:stream';
+import { getEventListeners, once } from 'node:events';
+import { Duplex, PassThrough, Readable } from 'node:stream';
 import { describe, expect, it } from '@jest/globals';
-import { Body, Controller, HttpException, Injectable, Post, StreamableFile, UseGuards } from '@nestjs/common';
-import { ExternalContextCreator } from '@nestjs/core';
-import { currentLock, LockedRequest, RedisLockModule } from 'nestjs-locked';
+import { Body, Controller, HttpException, Injectable, Post, StreamableFile } from '@nestjs/common';
+import { type ExceptionFilter, Module, UseFilters, UseGuards } from '@nestjs/common';
+import { APP_INTERCEPTOR, ExternalContextCreator } from '@nestjs/core';
+import { currentLock, LockedRequest, LockInterceptor, RedisLockModule } from 'nestjs-locked';
 import { useTestLocks } from 'nestjs-locked/testing';
 import { Observable, of } from 'rxjs';
 import { isTaken, letMistakesHappen } from '../library/probes.js';
@@ -16,11 +17,12 @@ interface Route {
   key?: any;
   options?: any;
   handler?: (this: any, piped: any) => unknown;
+  filter?: ExceptionFilter;
   pipe?: (body: unknown) => unknown;
   guard?: (request: any, response: any) => unknown;
 }
 
-async function serve(platform: Platform, { key = 'k', options, handler = () => 'ran', pipe, guard }: Route) {
+async function serve(platform: Platform, { key = 'k', options, handler = () => 'ran', pipe, guard, filter }: Route) {
   const test = useTestLocks();
   afterTest(test.restore);
   const responses: any[] = [];
@@ -32,6 +34,7 @@ async function serve(platform: Platform, { key = 'k', options, handler = () => '
 
   @Controller()
   @UseGuards({ canActivate })
+  @UseFilters(...(filter ? [filter] : []))
   class Shop {
     readonly name = 'shop';
 
@@ -114,6 +117,25 @@ describe.each(PLATFORMS)('on %s', (platform) => {
     expect([body.destroyed, listeners()]).toEqual([false, listening]);
   });
 
+  it('a client that leaves frees the lock, even if the stream hangs in its own clean-up', async () => {
+    const [body, client] = [new Readable({ read() {}, destroy() {} }), new AbortController()];
+    const handler = () => (body.push('first'), new StreamableFile(body));
+    const { locks, post } = await serve(platform, { handler });
+    await rejection(post({ signal: client.signal, onData: () => client.abort() }));
+    await untilFree(locks, 'k');
+    expect(body.destroyed).toBe(true);
+  });
+
+  it("the error of an onBusy that has begun the response itself is the route's error", async () => {
+    const [own, caught] = [new Error('Mine'), [] as unknown[]];
+    const filter = { catch: (error) => (caught.push(error), responses[0].end()) };
+    const onBusy = () => (responses[0].write('busy'), Promise.reject(own));
+    const { test, post, responses } = await serve(platform, { options: { onBusy }, filter });
+    test.failNext('busy');
+    await post();
+    expect(caught).toEqual([own]);
+  });
+
   it('a file that is returned after its client has left is never made, and keeps no lock', async () => {
     const [body, started, end, client] = [new PassThrough(), gate(), gate(), new AbortController()];
     const handler = () => (started.open(), end.opened.then(() => new StreamableFile(body)));
@@ -125,6 +147,15 @@ describe.each(PLATFORMS)('on %s', (platform) => {
     end.open();
     await untilFree(locks, 'k');
     expect(body.destroyed).toBe(true);
+  });
+
+  it('a file that is returned after its client has left frees the lock, though its stream hangs', async () => {
+    const body = new Readable({ read() {}, destroy() {} });
+    const handler = () => once(responses[0].destroy(), 'close').then(() => new StreamableFile(body));
+    const { locks, post, responses } = await serve(platform, { handler });
+    await rejection(post());
+    await Promise.all([until(() => body.destroyed), untilFree(locks, 'k')]);
+    expect(await isTaken(locks, 'k')).toBe(false);
   });
 
   it('a client that has left before the lock is asked for runs nothing', async () => {
@@ -242,4 +273,28 @@ it('a handler that a constructor has replaced is refused in the log too, with th
     '@LockedRequest cannot tell when Shop.buy ends, because a factory or a constructor made it. Use @Locked there.';
   expect((await send(url)).json.message).toBe(message);
   expect(logged).toEqual([{ level: 'error', text: expect.stringContaining(message) }]);
+});
+
+it("a global LockInterceptor finds another module's controller for onBusy, and a second app wraps no handler again", async () => {
+  @Controller()
+  class Shop {
+    readonly name = 'shop';
+
+    @Post()
+    @LockedRequest('k', {
+      wait: 0,
+      onBusy(this: Shop) {
+        return this.name;
+      },
+    })
+    buy() {}
+  }
+  @Module({ controllers: [Shop] })
+  class ShopModule {}
+  const metadata = { imports: [ShopModule], providers: [{ provide: APP_INTERCEPTOR, useClass: LockInterceptor }] };
+  await bootApp(RedisLockModule.forTesting(), metadata);
+  const wrapped = Reflect.get(Shop.prototype, 'buy');
+  const { url, locks } = await bootHttpApp(RedisLockModule.forTesting(), metadata);
+  await using _handle = await locks.acquire('k');
+  expect([(await send(url)).body.toString(), Reflect.get(Shop.prototype, 'buy')]).toEqual(['shop', wrapped]);
 });

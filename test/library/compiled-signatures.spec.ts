@@ -54,6 +54,7 @@ it.each<Case>([
   ["function ({ ['id']: id }) {}", [{ id: 7 }], '7'],
   ['function ({ id = 7 } = undefined) {}', [{}], '7'],
   ['function (id = (other.a++, other.b++, 7)) {}', [], '7'],
+  ['({ make() { return (id) => super.other; } }).make()', [7], '7'],
   ['async (id) => id', [7], '7'],
   ['({ async method(id) { super.other?.(); } }).method', [7], '7'],
   ['function (id) { return; }', [7], '7'],

@@ -2,6 +2,7 @@ import { describe, expect, it } from '@jest/globals';
 import { Global, Inject, Module } from '@nestjs/common';
 import { LockService, RedisLockModule } from 'nestjs-locked';
 import { bootApp } from '../support/apps.js';
+import { gate } from '../support/waiting.js';
 
 const HOOKS = ['onModuleDestroy', 'beforeApplicationShutdown', 'onApplicationShutdown'];
 
@@ -50,4 +51,19 @@ it('lets an app be closed twice', async () => {
   const { app } = await bootApp(RedisLockModule.forTesting());
   await app.close();
   await expect(app.close()).resolves.toBeUndefined();
+});
+
+it("waits for a holder only after every module's beforeApplicationShutdown, which may be what ends it", async () => {
+  const stopped = gate();
+  class Worker {
+    beforeApplicationShutdown() {
+      stopped.open();
+    }
+  }
+  const { locks, close } = await bootApp(RedisLockModule.forTesting({ drainTimeout: Infinity }), {
+    providers: [Worker],
+  });
+  const job = locks.withLock('k', () => stopped.opened.then(() => 'done'));
+  await close();
+  expect(await job).toBe('done');
 });

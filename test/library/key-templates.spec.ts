@@ -35,6 +35,8 @@ class Keys {
   @Locked('<id>:<sku>') async destructured(first, { id, item: { sku } }) { return held(first, id, sku); }
   @Locked('<local.id>') async renamed({ remote: local }) { return held(local); }
   @Locked('<others.id>') async objectRest({ first, ...others }) { return held(first, others); }
+  @Locked('<0>') async defaultByPosition(id = 7) { return held(id); }
+  @Locked('<id>') async inModule(id) { return held(id, import.meta.url); }
   @Locked('<second>') async element([, second]) { return held(second); }
   @Locked('<text>:<count>:<flag>') async defaults(text = 'a,b)', count = -1, flag = false) { return held(text, count, flag); }
   @Locked('<region>') async nestedDefault({ region = 'eu' } = {}) { return held(region); }
@@ -60,6 +62,7 @@ describe('the key of @Locked', () => {
     ['destructured', [0, { id: 1, item: { sku: 2 } }], '1:2'],
     ['renamed', [{ remote: { id: 'r' } }], 'r'],
     ['element', [['x', 'y']], 'y'],
+    ['inModule', [7], '7'],
     ['objectRest', [{ id: 7 }], '7'],
     ['defaults', [], 'a,b):-1:false'],
     ['defaults', ['x', 0, true], 'x:0:true'],
@@ -117,6 +120,7 @@ describe('the key of @Locked', () => {
     ['path', [null], '<order.item.id>'],
     ['destructured', [], '<id>'],
     ['defaults', [null], '<text>'],
+    ['defaultByPosition', [], '<0>'],
     ['templates', [undefined, 1], '<from>'],
   ])('refuses %s(%j), and names %s', async (method, args, placeholder) => {
     const { keys } = await bootKeys();

@@ -1,9 +1,18 @@
 import { describe, expect, it } from '@jest/globals';
 import { Controller, Global, Inject, Injectable, Module, Scope } from '@nestjs/common';
 import { ContextIdFactory, LazyModuleLoader, ModuleRef } from '@nestjs/core';
-import { currentLock, HoldLocks, Leader, Locked, LockUsageError, Partitioned, RedisLockModule } from 'nestjs-locked';
+import {
+  createLocks,
+  currentLock,
+  HoldLocks,
+  Leader,
+  Locked,
+  LockUsageError,
+  Partitioned,
+  RedisLockModule,
+} from 'nestjs-locked';
 import { useTestLocks } from 'nestjs-locked/testing';
-import { bootApp, startRedis, useRedis } from '../support/apps.js';
+import { bootApp, connect, startRedis, useRedis } from '../support/apps.js';
 import { aborted, hold, rejection, until } from '../support/waiting.js';
 import { Section, together } from './probes.js';
 
@@ -287,6 +296,33 @@ describe('LockService', () => {
       test.failNext('unavailable');
       expect(await test.service[method]('k', { onUnavailable: 'skip' })).toBeNull();
     }
+  });
+
+  it('connects for health(), with one connection for commands and one for messages, but not once it has closed', async () => {
+    const { url } = await startRedis();
+    const admin = connect(url);
+    const closed = createLocks({ connection: url });
+    await closed.close();
+    expect((await closed.health()).available).toBe(false);
+    await using locks = createLocks({ connection: url });
+    expect(await locks.health()).toEqual({ available: true });
+    await until(async () => (await admin.pubsub('CHANNELS')).length > 0);
+    // The third is the test's own.
+    expect(await admin.info('clients')).toMatch(/^connected_clients:3\b/m);
+  });
+
+  // Other releases compare the digests of these, so a change would make repeats a mismatch after a deploy.
+  it('stores a result under the fingerprint "withLock", as a decorator does under "Class.method"', async () => {
+    class Reports {
+      @Locked('decorated', { once: true })
+      async build() {
+        return 'first';
+      }
+    }
+    using test = useTestLocks();
+    await Promise.all([new Reports().build(), test.service.withLock('plain', () => 'first', { once: true })]);
+    const repeat = (key, fingerprint) => test.service.withLock(key, () => 'second', { once: { fingerprint } });
+    expect([await repeat('plain', 'withLock'), await repeat('decorated', 'Reports.build')]).toEqual(['first', 'first']);
   });
 
   it("has the manual's defaults", async () => {

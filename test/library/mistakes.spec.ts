@@ -3,7 +3,7 @@ import { describe, expect, it, jest } from '@jest/globals';
 import { Controller, Get, Injectable, Next, Post, Res, Scope, Sse } from '@nestjs/common';
 import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-host.js';
 import * as library from 'nestjs-locked';
-import { createLocks as createPostgresLocks } from 'nestjs-locked/postgres';
+import { createLocks as createPostgresLocks, PostgresLockModule } from 'nestjs-locked/postgres';
 import { lastValueFrom, Observable, of } from 'rxjs';
 import { bootApp, logged } from '../support/apps.js';
 import { rejection } from '../support/waiting.js';
@@ -158,6 +158,10 @@ describe("in the module's options", () => {
     expect(thrownBy(() => create({ connection: 'memory://', ...options })).message).toBe(message);
   });
 
+  it("PostgresLockModule's forTesting checks them too", async () => {
+    await expect(bootApp(PostgresLockModule.forTesting({ table: '' }))).rejects.toThrow('"table" must be');
+  });
+
   it('options that are no object stop the boot', async () => {
     const booting = bootApp(RedisLockModule.forTesting('memory://' as any));
     await expect(booting).rejects.toThrow('RedisLockModule: the options must be an object.');
@@ -238,6 +242,31 @@ describe('at the call, where it is logged once', () => {
     const result = app.get(Shop).work();
     await expectLogged(() => (result instanceof Observable ? lastValueFrom(result) : result), line);
   });
+
+  it.each([
+    [999, '999'],
+    [null, 'null'],
+    [{ password: 'hunter2' }, 'an object'],
+  ])('a keepFor function that returns %j gets a warning that shows %s', async (returned: any, shown) => {
+    const { locks } = await boot();
+    await locks.withLock('k', nothing, { once: { keepFor: () => returned } });
+    expect(logged[0].text).toContain(`"once.keepFor" must return ${duration(1000)}, not ${shown}.`);
+  });
+
+  it.each([
+    [{}, { permits: 3, weight: 3 }],
+    [{ permits: 3 }, { permits: 3 }],
+    [{ permits: 3, weight: 2 }, { permits: 4 }],
+    [{ permits: 3 }, { mode: 'shared' }],
+  ])(
+    'inside a lock with %j, one with %j is no mistake, and nor is a handle that does not re-enter',
+    async (outer, inner) => {
+      const { locks } = await boot();
+      await nest(locks, outer, inner);
+      await (await locks.acquire('k', { reentrant: false } as object)).release();
+      expect(logged).toEqual([]);
+    },
+  );
 
   it('text that only resembles a mistake is a key, and an error shows it as it was given', async () => {
     const { locks } = await boot();
