@@ -191,6 +191,20 @@ describe('a link', () => {
   });
 });
 
+it('a call across buckets that gets CROSSSLOT goes again, but one for a single bucket fails', async () => {
+  const { batcher, push, calls, onLink, outcomes, events } = setUp();
+  const refusal = Object.assign(new Error('CROSSSLOT Keys differ'), { name: 'ReplyError' });
+  push('ask', [1]);
+  await calls();
+  onLink.pop()![2](refusal);
+  batcher.restart();
+  expect([await calls(), outcomes, events]).toEqual([[[1]], [], ['sharded']]);
+
+  onLink.pop()![2](refusal);
+
+  expect([await calls(), outcomes]).toEqual([[], [[1, 'Redis refused (CROSSSLOT)?']]]);
+});
+
 describe('requests', () => {
   it('that are held fail when their own release comes, which goes alone', async () => {
     const { batcher, push, calls, outcomes } = setUp();

@@ -117,23 +117,18 @@ describe('a connection', () => {
   });
 
   it.each([
-    ['max number of clients', ['maxclients 1']],
-    ['NOAUTH', ['requirepass right']],
-  ])('that is greeted with "%s" is not up', async (refusal, config) => {
-    const server = await startRedis({ config });
-    if (refusal !== 'NOAUTH')
-      await until(() =>
-        connect(server.url, { retryStrategy: null })
-          .on('error', String)
-          .ping()
-          .catch(() => ''),
-      );
-    const { open, nextEvent } = await setUp(server.port);
+    ['ERR max number of clients reached', false],
+    ['NOAUTH Authentication required.', false],
+    ['WRONGPASS invalid username-password pair', false],
+    ['DENIED Redis is running in protected mode', false],
+    ['ERR this command is DENIED', true],
+  ])('that is greeted with "%s" is up: %s', async (refusal, isUp) => {
+    const { open, nextEvent } = await setUp();
     const hangUps: Error[] = [];
 
-    open({ hungUp: (error) => hangUps.push(error) });
+    open({ greeting: ['eval', `return { err = '${refusal}' }`, '0'], hungUp: (error) => hangUps.push(error) });
 
-    expect([await nextEvent(), hangUps]).toEqual([expect.stringContaining(refusal), []]);
+    expect([await nextEvent(), hangUps]).toEqual([isUp ? 'ready' : expect.stringContaining(refusal), []]);
   });
 
   it('that is reset fails what is unanswered with the reason, and is down at once', async () => {

@@ -1,6 +1,6 @@
 // The Redis store as the core sees it, on a real Redis. The test moves the store's clock, so no timer fires by itself.
 import { describe, expect, it } from '@jest/globals';
-import { AbstractConnector, Cluster, Command } from 'ioredis';
+import { AbstractConnector, Cluster, Command, Redis } from 'ioredis';
 import { keyIn } from '../../libs/redis-lock/src/keys/key-spaces.js';
 import { UNNAMED } from '../../libs/redis-lock/src/settings/lock-settings.js';
 import { moduleSettings } from '../../libs/redis-lock/src/settings/module-settings.js';
@@ -15,7 +15,7 @@ import { forThisTest } from '../support/faults.js';
 import { Relay } from '../support/relay.js';
 import { tlsRedis } from '../support/stand-ins.js';
 import { SteppedClock } from '../support/stepped-clock.js';
-import { ClusterTopology, command, ReplicatedTopology } from '../support/topologies.js';
+import { ClusterTopology, command } from '../support/topologies.js';
 import { HOST } from '../support/topology.js';
 import { rejection, until } from '../support/waiting.js';
 
@@ -45,10 +45,10 @@ function storeOn(connection: unknown, options = {}) {
     stageOf: (id) => stages.get(id) ?? 'asking',
   });
   /** Lets time pass until the promise has settled. */
-  async function inTime<T>(promise: Promise<T>): Promise<T> {
+  async function inTime<T>(promise: Promise<T>, step = 25): Promise<T> {
     let isSettled = false;
     void promise.catch(String).then(() => (isSettled = true));
-    await until(() => isSettled || clock.advance(25));
+    await until(() => isSettled || clock.advance(step));
     return promise;
   }
   afterTest(() => inTime(store.close()));
@@ -58,12 +58,17 @@ function storeOn(connection: unknown, options = {}) {
   return { store, clock, warnings, notices, stages, counts, acquire, release, inTime };
 }
 
-/** A store behind a relay, which records what it sends. */
+/** A store behind a relay, which records what it sends. With `wire.nextError`, Redis answers one short command with that. */
 async function relayedStore(port = redis.server.port, options = {}) {
   const relay = await forThisTest(Relay.start(port));
-  const wire = { text: '', isUnfit: false };
+  const wire = { text: '', isUnfit: false, nextError: '' };
   relay.rewrite((text) => {
     wire.text += text;
+    if (wire.nextError && text.includes('lock:{')) {
+      const script = `return { err = '${wire.nextError}' }`;
+      wire.nextError = '';
+      return `*3\r\n$4\r\neval\r\n$${script.length}\r\n${script}\r\n$1\r\n0\r\n`;
+    }
     return wire.isUnfit ? text.replace(SOUND_SET, `hash, 'c'      )`) : text;
   });
   const count = (part: string) => wire.text.split(part).length - 1;
@@ -268,19 +273,25 @@ describe('a check', () => {
   });
 
   it('that keeps breaking at WAIT is tried again after ever longer pauses, of two seconds at most', async () => {
-    const { store, clock, relay, acquire, warnings } = await relayedStore(undefined, { replicas: 1 });
+    const { store, clock, relay, acquire, warnings, counts } = await relayedStore(undefined, { replicas: 1 });
     const breaks: number[] = [];
-    relay.rewrite((text) => (text.includes('\r\nwait\r\n') && (breaks.push(clock.now()), relay.cut()), text));
-    void store.open();
+    const breakAtWait = (): void =>
+      void relay.onRequest(
+        '\r\nwait\r\n',
+        (link) => (breaks.push(clock.now()), link.cut(), queueMicrotask(breakAtWait)),
+      );
+    breakAtWait();
+    await store.open();
 
-    while (breaks.length < 11) {
+    for (let reconnects = 0; reconnects < 11;) {
       await acquire(claimOf('key'));
-      await clock.pass(25);
+      const [resumed, isBroken] = [counts.resumed, breaks.length > reconnects];
+      clock.advance(25);
+      if (isBroken) await until(() => counts.resumed > resumed && ++reconnects);
     }
 
-    // From the fourth break on, each pause is twice as long. The steps of the clock can add a little.
-    const pauses = breaks.slice(4).map((time, index) => Math.floor((time - breaks[index + 3]) / 100));
-    expect(pauses.map((pause, index) => pause >= [1, 2, 4, 8, 16, 20, 20][index] && pause < 32)).not.toContain(false);
+    const pauses = breaks.slice(1, 11).map((time, index) => time - breaks[index]);
+    expect(pauses).toEqual([25, 25, 25, 100, 200, 400, 800, 1600, 2000, 2000]);
     expect(warnings).toEqual([expect.stringMatching(/^Locks are unavailable: the connection.*at WAIT.*option out\.$/)]);
   });
 
@@ -292,13 +303,92 @@ describe('a check', () => {
   });
 });
 
-it('a server that turns read-only gets a new connection, but only one in half a second', async () => {
-  const { servers } = await forThisTest(ReplicatedTopology.start());
-  const { clock, acquire, count } = await openStore(servers[1].port);
+describe('an error from Redis', () => {
+  /** A store whose Redis has the script, so that each command is short. */
+  async function refusingStore() {
+    const all = await openStore();
+    await all.settle();
+    const refuse = (error: string) => ((all.wire.nextError = error), all.acquire(claimOf('refused')));
+    /** Whether the connection is still the same. A new one needs the clock to move. */
+    const isConnected = async () => (await all.release(claimOf('refused'))).tag === 'gone';
+    return { ...all, refuse, isConnected };
+  }
 
-  await until(async () => (clock.advance(25), await acquire(claimOf('key')), count('\r\nget\r\n') >= 3));
+  it.each([
+    ['READONLY', false],
+    ['NOAUTH', false],
+    ['WRONGPASS', false],
+    ['OOM', true],
+    ['ERR', true],
+  ])('with the code %s leaves the connection as it is: %s', async (code, isKept) => {
+    const { refuse, isConnected } = await refusingStore();
+    expect([(await refuse(`${code} No`)).tag, await isConnected()]).toEqual(['failed', isKept]);
+  });
 
-  expect(clock.now()).toBeGreaterThanOrEqual(1000);
+  it('replaces the connection only once in half a second', async () => {
+    const { clock, counts, refuse, isConnected, settle } = await refusingStore();
+    await refuse('READONLY No');
+    await until(() => [...clock.timers].some(({ due }) => due === 25));
+    clock.advance(25);
+    await until(() => counts.resumed === 6);
+    await settle();
+
+    clock.advance(474);
+    expect(await refuse('READONLY No').then(isConnected)).toBe(true);
+    clock.advance(1);
+    expect(await refuse('READONLY No').then(isConnected)).toBe(false);
+  });
+
+  it('such as LOADING is an outage until a script has run, and not once the store is closed', async () => {
+    const { store, refuse, settle } = await refusingStore();
+    await refuse('LOADING the dataset');
+    expect(store.outages.current('other')).toMatchObject({ why: 'Redis refused (LOADING)', uncertain: false });
+    await settle();
+    expect(store.outages.current('other')).toBeUndefined();
+
+    await refuse('LOADING the dataset');
+    await store.close();
+    expect(store.outages.current('other')).toBeUndefined();
+  });
+});
+
+describe('the two connections', () => {
+  it('are both replaced if the one for commands breaks, and waiters poll in between', async () => {
+    const { relay, clock, counts, acquire, count, settle } = await openStore();
+    await Promise.all([acquire(claimOf('polled')), acquire(claimOf('polled'))]);
+    const subscribing = relay.onRequest('subscribe', (link) => link.hold());
+
+    [...relay.links].find((link) => !link.subscriber)!.cut();
+
+    await until(() => relay.links.size === 0);
+    clock.advance(25);
+    await Promise.all([subscribing, until(() => counts.resumed === 5)]);
+    for (const ms of [575, 16]) await clock.pass(ms).then(settle);
+    expect(count('\nbeat ')).toBe(2);
+  });
+
+  it('have the one for commands tested if the one for messages breaks', async () => {
+    const { relay, count } = await openStore();
+    [...relay.links].find((link) => link.subscriber)!.cut();
+    await until(() => count('\r\nget\r\n') === 1);
+  });
+
+  it('have the one for messages tested at a renewal, since a holder learns of its eviction there', async () => {
+    const { store, count } = await openStore();
+    await ask((reply) => store.renew(claimOf('renewed'), 1, reply));
+    await until(() => count('subscribe') === 1);
+  });
+
+  it.each<[string, (store: LockStore) => unknown]>([
+    ['a command', (store) => store.release(claimOf('first'), PLAIN_RELEASE, () => {})],
+    ['a health check', (store) => store.probeKeys('probe')],
+    ['a watch', (store) => store.outages.watch(['key'], () => {})],
+  ])('are opened by %s that comes before the start', async (_, use) => {
+    const { store, clock, counts } = await relayedStore();
+    use(store);
+    await clock.pass(100);
+    await until(() => counts.resumed === 3);
+  });
 });
 
 describe('each command', () => {
@@ -341,13 +431,17 @@ describe('each command', () => {
   }
 
   it('waits for the replicas if a failover must not undo it', async () => {
-    const { servers } = await forThisTest(ReplicatedTopology.start());
-    const all = await openStore(servers[0].port, { replicas: 1 });
+    const all = await openStore(undefined, { replicas: 1 });
+    // A real replica may be too slow on a busy machine, so each WAIT is counted and then answered with 1.
+    all.relay.rewrite((text) => {
+      all.wire.text += text;
+      return text.replaceAll('wait\r\n$1\r\n1\r\n$3\r\n300', () => 'eval\r\n$8\r\nreturn 1\r\n$1\r\n0');
+    });
 
     for (const [name, step, before, waits] of COMMANDS) {
-      const claim = await until(async () => await prepared(all, name, before).then((made) => made.fence > 0 && made));
+      const claim = await prepared(all, name, before);
       all.wire.text = '';
-      await step(all, claim as never);
+      await step(all, claim);
       await all.settle();
       expect([name, all.count('\r\nwait\r\n')]).toEqual([name, waits]);
     }
@@ -655,7 +749,7 @@ describe('a query', () => {
         else await meanwhile().then(() => link.heal());
       });
     await store.inspect(claim.key);
-    const outcomeOf = <T>(call: Promise<T>) => (isLost ? inTime(call) : call);
+    const outcomeOf = <T>(call: Promise<T>) => (isLost ? inTime(call, 2) : call);
 
     disturb('\r\nforget ', () => other.store.results.forget(claim.key));
     expect(await outcomeOf(store.results.forget(claim.key))).toBe(isLost);
@@ -676,6 +770,12 @@ describe('a query', () => {
     const listed = await collect(store.list('key-'));
 
     expect([listed.map(({ key }) => key).sort(), scans > 2]).toEqual([keys.sort(), true]);
+  });
+
+  it('for a list keeps the process alive until each page has come', async () => {
+    const { store, clock, relay } = await openStore();
+    const scanning = relay.onRequest('scan', () => clock.keepsProcessAlive);
+    expect([await collect(store.list('none')), await scanning, clock.keepsProcessAlive]).toEqual([[], true, false]);
   });
 
   it('for a list takes a prefix as text, and only at the start of a key', async () => {
@@ -727,6 +827,14 @@ describe('behind Sentinel', () => {
     expect(clock.timers.size).toBe(0);
   });
 
+  it("the app's own client gets no warning for being on another port than its options say", async () => {
+    const client = new Redis({ sentinels: await sentinels(), name: 'locks' });
+    afterTest(() => client.disconnect());
+    await client.ping();
+    const { store, warnings } = storeOn(client);
+    expect([await store.open(), warnings]).toEqual([undefined, []]);
+  });
+
   it("an unknown master is explained without ioredis's remark that retries are off", async () => {
     const { store, warnings } = storeOn({ sentinels: await sentinels(), name: 'misspelt' });
     await store.open();
@@ -764,6 +872,25 @@ describe('on a Cluster', () => {
     expect(warnings).toEqual([expect.stringMatching(unreachable)]);
     await until(() => store.outages.current('key'));
     expect((await rejection(inTime(collect(store.list(''))))).cause.message).toMatch(unreachable);
+  });
+
+  it('one that says nothing is quiet, and a list fails after a moment for the start and one for the masters', async () => {
+    const relay = await forThisTest(Relay.start(redis.server.port));
+    relay.hold();
+    afterTest(() => relay.cut());
+    const options = { lazyConnect: true, slotsRefreshTimeout: 60_000 };
+    const { store, clock } = storeOn(new Cluster([{ host: HOST, port: relay.port }], options));
+    let error: Error | undefined;
+    collect(store.list('')).catch((thrown) => (error = thrown));
+
+    await clock.pass(1500);
+    await clock.pass(999);
+    expect([error, store.outages.isQuiet('key')]).toEqual([undefined, true]);
+    await clock.pass(1);
+
+    expect(error).toMatchObject({ code: 'LOCK_UNAVAILABLE' });
+    await store.close();
+    expect([store.outages.isQuiet('key'), clock.timers.size]).toEqual([false, 0]);
   });
 
   it('a master without buckets does not hold up the start, and is checked once it has one', async () => {

@@ -13,10 +13,11 @@ const redis = useRedis();
 const PLAN = { layout: new KeyLayout('lock:'), processId: 'me', bucket: 7, clustered: false };
 const USE_REDIS = 'Use Redis 6.2 or later, or Valkey';
 const CLOSED = new Error('Redis closed the connection');
+const NO_FAULT: (words: string[]) => Error | false = () => false;
 const reply = (text: string) => Object.assign(new Error(text), { name: 'ReplyError' });
 
 /** `fault` may return an error that a command meets on its way. `bend` is Lua that may return a command's result. */
-function askOf({ url = redis.url, bend = '', fault = (_: string[]): Error | false => false } = {}) {
+function askOf({ url = redis.url, bend = '', fault = NO_FAULT } = {}) {
   const client = connect(url);
   const prelude = `local real = redis.call
     local redis = setmetatable({ call = function(name, ...) local a = { ... } ${bend} return real(name, ...) end }, { __index = redis })`;

@@ -143,6 +143,7 @@ describe.each(['alone', 'with another behind it'])('the first waiter, %s,', (com
 
   it.each([
     ['does not hear', 'deaf', 1],
+    ['has a channel that is denied', 'denied', 1],
     ['may not start on a message', 'b', 0],
   ])('has until two seconds after its heartbeat if it %s, and then its lease by asking', async (_, process, push) => {
     await releaseTo(`${process}#2`, 300, { push });
@@ -172,6 +173,16 @@ describe.each(['alone', 'with another behind it'])('the first waiter, %s,', (com
 
     expect(bench.messages).toEqual([]);
     expect([Object.keys(await holders()), await waiters()]).toEqual([company === 'alone' ? [] : ['a#9'], []]);
+  });
+
+  it('is let in by a full Redis, with a fencing token that is recorded', async () => {
+    for (const id of company === 'alone' ? ['a#1', 'a#2'] : ['a#1', 'a#2', 'a#9']) await ask(id);
+    await fillRedis();
+
+    await release('a#1');
+
+    const fence = String(bench.micros);
+    expect([await bench.client.get('mark'), await holders()]).toEqual([fence, { 'a#2': 5000 }]);
   });
 
   it('is let in at the last moment of its record', async () => {
@@ -265,6 +276,19 @@ describe('a queue', () => {
     await ask('b#1');
     expect([await send('a#1', `renew ${fence - 1} 5000`), await send('b#1', `renew ${fence} 5000`)]).toEqual([0, 0]);
     expect(await holders()).toEqual({ 'a#1': 5101 });
+  });
+
+  it('that had emptied is due when its holder expires, and numbers its places by the clock', async () => {
+    const fence = await ask('a#1');
+    await ask('b#1');
+    await release('b#1');
+    await send('a#1', `renew ${fence} 9000`);
+
+    await ask('b#2', { keepFor: 3000 });
+    expect((await due()).elock).toBe(9000);
+
+    await bench.client.hdel('lock', 'arrivals');
+    expect(await ask('b#3', { keepFor: 3000 })).toEqual(['queued', bench.micros, 0, 0]);
   });
 
   it('moves on when a newcomer finds the holder expired', async () => {
@@ -613,6 +637,22 @@ describe('a batch', () => {
     await batch(many(10, request({ limit: 2 })));
 
     expect(bench.calls.filter((name) => name === 'SET' || name === 'PEXPIRE')).toEqual(['SET', 'PEXPIRE']);
+  });
+
+  it('gives each contended lock its own expiry, and each bucket its own heartbeat', async () => {
+    const elsewhere = { lock: 'lock2', due: 'due2' };
+    const short = request({ lease: 1000, keepFor: 3000 });
+    await batch([
+      ['a#1', short],
+      ['a#2', short, elsewhere],
+    ]);
+
+    await batch([
+      ['b#1', request({ keepFor: 8000 })],
+      ['b#2', short, elsewhere],
+    ]);
+
+    expect(await expiries('lock', 'lock2', 'due', 'due2')).toEqual([9000, 4000, 4000, 4000]);
   });
 
   it('takes a lock that it has just freed in its cheap form', async () => {

@@ -8,7 +8,7 @@ export const START = 4e12;
 /** What the senders' own clocks show at the start. */
 export const SENDER_START = 7000;
 
-/** ARGV[1] is the time in µs. A process whose name starts with "deaf" has no subscriber. */
+/** ARGV[1] is the time in µs. The process "deaf" has no subscriber, and the channel of "denied" is refused. */
 const observed = (script: string) => `
   local server, micros, ARGV, messages, calls = redis, tonumber(ARGV[1]), { unpack(ARGV, 2) }, {}, {}
   local now = math.floor(micros / 1000)
@@ -22,6 +22,7 @@ const observed = (script: string) => `
       if name == 'SET' and args[#args - 1] == 'PX' then args[#args - 1], args[#args] = 'PXAT', now + args[#args] end
       if name ~= 'PUBLISH' then return run(name, key, unpack(args)) end
       table.insert(messages, key .. ' ' .. args[1])
+      if string.find(key, 'denied') then return run('NOSUCHCOMMAND') end
       return string.find(key, 'deaf') and 0 or 1
     end
   end
@@ -34,12 +35,12 @@ const EXPIRE = `
     if expiry > 0 and expiry < tonumber(ARGV[1]) then redis.call('DEL', key) end
   end`;
 
-/** The id of a claim, such as "a#1" for claim 1 of process "a"; the text; a result's record; and the name of the lock. */
-export type ScriptCommand = [id: string, text: string, more?: { record?: string; lock?: string }];
+/** The id of a claim, such as "a#1" for claim 1 of process "a"; the text; a result's record; and other names for its keys. */
+export type ScriptCommand = [id: string, text: string, more?: { record?: string; lock?: string; due?: string }];
 
-function keysOf([, text, { lock = 'lock' } = {}]: ScriptCommand): string[] {
-  if (text.startsWith('beat')) return ['due'];
-  const keys = ['due', 'mark', lock, lock.replace('lock', 'queue')];
+function keysOf([, text, { lock = 'lock', due = 'due' } = {}]: ScriptCommand): string[] {
+  if (text.startsWith('beat')) return [due];
+  const keys = [due, 'mark', lock, lock.replace('lock', 'queue')];
   if (/^(handover|loan) /.test(text)) return [...keys, 'loan'];
   return /^(result|write|store|summary|versions|forget)/.test(text) ? [...keys, 'result'] : keys;
 }

@@ -60,3 +60,15 @@ it('notifies each watch once and later, with the key that is out, unless it was 
 
   expect([began, stopped, unrelated].map(({ mock }) => mock.calls)).toEqual([[['b', FAILURE]], [], []]);
 });
+
+it('notifies a watch that a callback starts in the next round, and then has nothing left to look at', () => {
+  const { outages, down } = setUp();
+  const began = jest.fn();
+  down.add(bucketOf('key'));
+  const stop = outages.watch(['key'], () => outages.watch(['key'], began));
+  outages.watch(['key'], began);
+
+  const notified = [50, 50, 50].map((ms) => (jest.advanceTimersByTime(ms), stop(), began.mock.calls.length));
+
+  expect([notified, jest.getTimerCount()]).toEqual([[1, 2, 2], 0]);
+});

@@ -21,7 +21,10 @@ describe("the discovery of a Cluster's masters", () => {
 
   it('runs once for all the trouble of 100 ms, and once at a time', async () => {
     const { clock, refreshes, discovery } = setUp();
-    for (const ms of [50, 49]) (discovery.refreshSoon(), clock.advance(ms));
+    for (const ms of [50, 49]) {
+      discovery.refreshSoon();
+      clock.advance(ms);
+    }
     expect(refreshes).toHaveLength(0);
     clock.advance(1);
     void discovery.refresh();
