@@ -13,7 +13,7 @@ import { afterTest, connect, startRedis, useRedis } from '../support/apps.js';
 import { certificates } from '../support/certificates.js';
 import { forThisTest } from '../support/faults.js';
 import { Relay } from '../support/relay.js';
-import { tlsRedis } from '../support/stand-ins.js';
+import { shardsBehindOneAddress, tlsRedis } from '../support/stand-ins.js';
 import { SteppedClock } from '../support/stepped-clock.js';
 import { ClusterTopology, command } from '../support/topologies.js';
 import { HOST } from '../support/topology.js';
@@ -891,6 +891,23 @@ describe('on a Cluster', () => {
     expect(error).toMatchObject({ code: 'LOCK_UNAVAILABLE' });
     await store.close();
     expect([store.outages.isQuiet('key'), clock.timers.size]).toEqual([false, 0]);
+  });
+
+  it('a store that is closed while it reads the slots connects to no master afterwards', async () => {
+    const { port } = await forThisTest(shardsBehindOneAddress());
+    const relay = await forThisTest(Relay.start(port));
+    await command({ port }, 'CONFIG', 'SET', 'cluster-announce-ip', HOST, 'cluster-announce-port', relay.port);
+    const { store, clock } = storeOn(new Cluster([{ host: HOST, port: relay.port }], { lazyConnect: true }));
+    const reading = relay.onRequest('SLOTS', (link) => link.hold());
+    void store.open();
+    await reading;
+
+    await store.close();
+    relay.heal();
+
+    await until(() => relay.links.size === 0);
+    await command({ port }, 'PING');
+    expect([relay.links.size, clock.timers.size]).toEqual([0, 0]);
   });
 
   it('a master without buckets does not hold up the start, and is checked once it has one', async () => {
