@@ -1,6 +1,6 @@
 import type { Call, Hold } from '../workload/call.js';
 import type { World } from '../world/world.js';
-import { backersOf, holdersOf, isVoid, ms, type Rule } from './rule.js';
+import { backersOf, holdersOf, isVoid, mayKeepAfterStoredResult, ms, type Rule } from './rule.js';
 
 /** How long a turn lasts that its waiter has yet to confirm. */
 const TURN_MS = 2000;
@@ -14,6 +14,8 @@ export function wholeLease(world: World): Rule {
     const { call, key } = hold;
     const backers = backersOf(world, hold);
     if (hold.parent || backers.length === 0 || call.process.plan.release === 1) return;
+    // The call may have re-entered such a key, which has the lease of the call that took it.
+    if (call.outer && mayKeepAfterStoredResult(world, call.process, key)) return;
     const term = Math.max(...backers.map((holder) => holder.term));
     const left = Math.max(...backers.map((holder) => holder.expiry)) - world.now;
     const isTooLong = backers.every(

@@ -1,10 +1,19 @@
 import type { Entry, Holder } from '../world/store.js';
 import type { Call } from '../workload/call.js';
-import { scopesOf } from '../workload/features/scopes.js';
 import type { SimulatedProcess } from '../world/process.js';
 import type { World } from '../world/world.js';
 import { mayLose } from './outcomes.js';
-import { holdersOf, isOld, isOverfull, isVoid, ms, RELEASE_PATIENCE_MS, type Rule, staysInLine } from './rule.js';
+import {
+  holdersOf,
+  isOld,
+  isOverfull,
+  isVoid,
+  mayKeepAfterStoredResult,
+  ms,
+  RELEASE_PATIENCE_MS,
+  type Rule,
+  staysInLine,
+} from './rule.js';
 
 /** How long a process may take, after a fault, to put right what it has in Redis. */
 const RECOVERY_MS = 1000;
@@ -23,13 +32,7 @@ function usesOf(world: World, key: string, process: SimulatedProcess | undefined
     if (call.isWorking) roots.add(call.holds.find((hold) => hold.key === key)!.root.call);
     else if (call.isWaiting && call.keys.length > 1) roots.add(call);
   }
-  // The version of format 2 keeps a key for a scope even if the call that got it has ended in a stored result.
-  const isKeptByOldScope = (call: Call): boolean =>
-    call.process === process &&
-    !!call.plan.once &&
-    call.keys.includes(key) &&
-    scopesOf(call).some(({ isOpen }) => isOpen);
-  return roots.size + Number(process?.plan.release === 2 && world.calls.some(isKeptByOldScope));
+  return roots.size + Number(mayKeepAfterStoredResult(world, process, key));
 }
 
 /** The holders that are rightly there: in use, kept for `minHold`, or of a process that cannot give them back. */

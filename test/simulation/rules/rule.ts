@@ -1,6 +1,7 @@
 import type { HeldLock } from '../../../libs/redis-lock/src/index.js';
 import type { Holder, StoredLock } from '../world/store.js';
 import type { Call, Hold } from '../workload/call.js';
+import { scopesOf } from '../workload/features/scopes.js';
 import { MANY_WAITERS } from '../workload/plan.js';
 import type { SimulatedProcess } from '../world/process.js';
 import type { World } from '../world/world.js';
@@ -87,6 +88,17 @@ export const isVoid = (world: World, { key, root: { call } }: Hold): boolean =>
 /** An earlier release answers for safety and for being served, but not for what has been promised since. */
 export const isOld = ({ process }: { readonly process: SimulatedProcess }): boolean =>
   process.plan.release !== undefined;
+
+/** The version of format 2 keeps a key for a scope even if the call that got the key has ended in a stored result. */
+export const mayKeepAfterStoredResult = (world: World, process: SimulatedProcess | undefined, key: string): boolean =>
+  process?.plan.release === 2 &&
+  world.calls.some(
+    (call) =>
+      call.process === process &&
+      call.plan.once &&
+      call.keys.includes(key) &&
+      scopesOf(call).some(({ isOpen }) => isOpen),
+  );
 
 /** Whether the call waits for its key without a break. A candidate for leader that `maxWaiters` turns away rests first. */
 export const staysInLine = (world: World, { plan }: Call): boolean =>
