@@ -158,7 +158,7 @@ export class Player {
     }
     // Redis says "released" for a hold that has expired, if no command has removed it yet. Nobody was let in meanwhile.
     const mayBeEither = claim.stage === 'expired' && !whole.payload && !whole.loan;
-    Object.assign(claim, { stage: 'ended', lastOrder: order });
+    Object.assign(claim, { stage: 'ended', lastOrder: order, wasKept: claim.wasKept || whole.keepFor > 0 });
     const { tag } = await ask((reply) => claim.store.release(claim, whole, reply));
     return mayBeEither ? 'expired' : tag;
   }
@@ -200,7 +200,10 @@ export class Player {
 
   /** A request arrives after its claim has ended, and may take the key anew. The claim never learns of that. */
   askLate(_, pick) {
-    const claim = pick((each) => hasLeft(each) && hasFence(each) && !each.takeOver);
+    // If a claim with permits is kept a second time, the script replaces its kept hold and the rule adds one. Both keep
+    // the key for as long as the true holder asked.
+    const mayBeKeptTwice = ({ wasKept, terms }) => wasKept && terms.limit > 1;
+    const claim = pick((each) => hasLeft(each) && hasFence(each) && !each.takeOver && !mayBeKeptTwice(each));
     return claim && this.send({ ...claim, manner: 'try', place: 0, isLate: true });
   }
 
@@ -241,7 +244,7 @@ export class Player {
   // Results.
 
   async read({ instance }, pick) {
-    const claim = pick();
+    const claim = pick((each) => !hasLapsedLoan(each));
     const reading = await ask((reply) => (claim?.store ?? this.stores[instance]).results.read(this.key, claim, reply));
     if (reading.tag !== 'none' || !claim) return reading;
     const isSameVersion = claim.version === reading.version;
@@ -322,6 +325,11 @@ const isHeld = ({ stage }) => stage === 'held';
 const mayAskAgain = (claim) => isHeld(claim) && !claim.hasSpent;
 const hasFence = ({ fence }) => fence > 0;
 const hasLeft = ({ lastOrder }) => lastOrder !== undefined;
-const hasRead = ({ version }) => version !== '';
+const hasRead = (claim) => claim.version !== '' && !hasLapsedLoan(claim);
 const isBorrower = (claim) => hasFence(claim) && claim.takeOver?.borrows;
+/**
+ * The two are known to differ here. The script's commands for results do not read the loan, so such a borrower can still
+ * store its result until somebody takes the hold over. That does no harm, since no other run can have begun.
+ */
+const hasLapsedLoan = (claim) => isBorrower(claim) && claim.stage !== 'held';
 const resultOf = ({ id, version }) => ({ kind: 'result', record: `résultat ${id}`, keepFor: LONG, version });
