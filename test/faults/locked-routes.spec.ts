@@ -257,6 +257,28 @@ describe('a handler on another transport', () => {
   });
 });
 
+it('a handler that is skipped in an outage needs no instance of its class', async () => {
+  const test = useTestLocks();
+  afterTest(test.restore);
+  @Injectable()
+  class Consumer {
+    @LockedRequest(() => 'k', { onUnavailable: 'skip' })
+    consume() {
+      return 'ran';
+    }
+  }
+  // Nest cannot find this provider by its class.
+  const providers = [{ provide: 'consumer', useClass: Consumer }];
+  const { app } = await bootApp(RedisLockModule.forTesting(), { providers });
+  const target = app.get('consumer');
+  const unset = [undefined, undefined, undefined, undefined] as const;
+  const consume = app
+    .get(ExternalContextCreator)
+    .create(target, target.consume, 'consume', ...unset, { interceptors: true }, 'rpc');
+  test.failNext('unavailable');
+  expect([await consume({}), await consume({})]).toEqual([undefined, 'ran']);
+});
+
 it('a handler that a constructor has replaced is refused in the log too, with the remedy', async () => {
   @Controller()
   @LockedRequest('k')

@@ -85,20 +85,20 @@ export class LockInterceptor implements NestInterceptor {
   }
 
   private features(options: LockedRequestOptions, context: ExecutionContext, surroundings: Surroundings): Features {
-    const { once, onUnavailable } = options;
-    // A skipped route must still emit a value, since Nest answers an empty stream with a 500.
-    const fallback = onUnavailable === 'skip' ? (): void => {} : onUnavailable;
+    const { once } = options;
     return {
       once: once
         ? { ...onceOf(once, () => requestFingerprint(context), undefined, [context]), surroundings }
         : undefined,
-      onUnavailable:
-        typeof fallback === 'function'
-          ? substituting(async (error: LockUnavailableError) =>
-              fallback.call(await this.controller(context), error, context),
-            )
-          : fallback,
+      onUnavailable: substituting(this.fallback(options, context)),
     };
+  }
+
+  private fallback({ onUnavailable }: LockedRequestOptions, context: ExecutionContext): Features['onUnavailable'] {
+    // A skipped route must still emit a value, since Nest answers an empty stream with a 500.
+    if (onUnavailable === 'skip') return () => undefined;
+    if (typeof onUnavailable !== 'function') return onUnavailable;
+    return async (error: LockUnavailableError) => onUnavailable.call(await this.controller(context), error, context);
   }
 
   private controller(context: ExecutionContext): Promise<unknown> {
