@@ -7,6 +7,8 @@ import { tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { afterAll, expect, it } from '@jest/globals';
 import { isolated, isolationProblem } from './checks/isolation.js';
+import { report } from './report.js';
+import { reserveFolder } from './run-folder.js';
 
 const SOURCE = `export const isLate = (ms: number): boolean => ms > 10;
 export const unused = (): boolean => true;
@@ -17,11 +19,21 @@ it('knows (what) is late', () => expect([isLate(5), isLate(15)]).toEqual([false,
 it('is broken', () => expect(isLate(10)).toBe('never'));
 `;
 
+const DYING_SPEC = `import { it } from '@jest/globals';
+it('passes', () => {});
+it('dies', () => process.exit(1));
+it('never starts', () => {});
+`;
+
 const project = mkdtempSync(join(tmpdir(), 'nestjs-locked-'));
 afterAll(() => rmSync(project, { recursive: true }));
 
 function createProject(): void {
-  const files = { 'libs/redis-lock/src/late.ts': SOURCE, 'libs/redis-lock/src/late.spec.ts': SPEC };
+  const files = {
+    'libs/redis-lock/src/late.ts': SOURCE,
+    'libs/redis-lock/src/late.spec.ts': SPEC,
+    'libs/redis-lock/src/dying.spec.ts': DYING_SPEC,
+  };
   for (const [file, text] of Object.entries(files)) {
     mkdirSync(dirname(join(project, file)), { recursive: true });
     writeFileSync(join(project, file), text);
@@ -52,6 +64,7 @@ itWithIsolation(
     expect(part.match(/^mutant \d+/gm)).toEqual(['mutant 2']);
     expect(part).toMatch(/\nmutants=[1-6] /);
     expect(part).toContain('Left out, since it fails without a mutant: is broken\n');
+    expect(part).toContain('Left out, since it fails without a mutant: dies, and any test after it');
 
     const { status, output } = mutate('--seed 1 --sample 100');
     expect(output).toContain('caught by libs/redis-lock/src/late.spec.ts, "knows (what) is late"');
@@ -70,6 +83,44 @@ itWithIsolation(
   },
   180_000,
 );
+
+itWithIsolation('does not replace a folder that no run has made', () => {
+  const notes = join(project, '.cache/home/project/notes.txt');
+  mkdirSync(dirname(notes), { recursive: true });
+  writeFileSync(notes, 'mine');
+  const ending = mutate('--seed 1 --sample 1 --folder .cache/home');
+  expect(ending).toEqual({ status: 2, output: expect.stringContaining('A new run would replace') });
+  expect(readFileSync(notes, 'utf8')).toBe('mine');
+});
+
+itWithIsolation('refuses the folder of a run that is still going on', async () => {
+  await reserveFolder(join(project, '.cache/busy'));
+  const ending = mutate('--seed 1 --sample 1 --folder .cache/busy');
+  expect(ending).toEqual({ status: 2, output: expect.stringContaining('Another run is using') });
+});
+
+it.each([
+  [true, 'mutants=0 caught=0 survived=0'],
+  [false, 'mutants=1 caught=0 survived=1'],
+])('counts a mutant as a survivor only when its trial is over (under way: %s)', (isUnderWay, counts) => {
+  const file = 'libs/redis-lock/src/late.ts';
+  const tests = ['a', 'b'].map((name) => ({ name, seconds: 1, reached: [0] }));
+  const state = {
+    seed: 1,
+    sample: 1,
+    commit: '',
+    files: [file],
+    population: 1,
+    mutants: [{ file, start: 0, end: 7, replacement: '' }],
+    surveys: { 'late.spec.ts': { tests, failed: [], shared: [] } },
+    trials: [{ passed: ['late.spec.ts, first part'], testsRun: 1, unsteady: [], seconds: 1, isUnderWay }],
+  };
+  expect(
+    report(state, new Map([[file, SOURCE]]))
+      .split('\n')
+      .at(-1),
+  ).toBe(counts);
+});
 
 itWithIsolation('keeps a check from a server that it has not started', async () => {
   const server = createServer().listen(0, '127.0.0.1');

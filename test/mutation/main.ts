@@ -5,6 +5,7 @@ import { type Arguments, HELP, parseArguments } from './arguments.js';
 import { begin } from './begin.js';
 import { isolationProblem } from './checks/isolation.js';
 import { report } from './report.js';
+import { refuseToOverwrite, reserveFolder } from './run-folder.js';
 import { MutationRun } from './run.js';
 import { loadState, saveState } from './state.js';
 
@@ -12,7 +13,9 @@ async function mutate(args: Arguments): Promise<void> {
   const { seed, sample, folder } = args;
   const problem = isolationProblem();
   if (problem) throw new Error(`Mutants run only in a network of their own, which needs unshare and ip: ${problem}`);
+  await reserveFolder(folder);
   const saved = loadState(folder);
+  if (!saved) refuseToOverwrite(folder);
   if (saved && (saved.seed !== seed || saved.sample !== sample))
     throw new Error(`${folder} has a run with --seed ${saved.seed} --sample ${saved.sample}. Delete it to start anew.`);
   // A check has no network, so it could not install Redis.

@@ -20,8 +20,10 @@ export function outcomeOf(state: State, index: number): string {
 /** The survivors as diffs, the tests that failed by chance, and the counts. */
 export function report(state: State, sources: Sources): string {
   const { mutants, trials } = state;
-  // `--only` can leave mutants untried, and those are neither caught nor survivors.
-  const judged = [...mutants.keys()].filter((index) => trials[index].testsRun > 0 || testsReaching(state, index) === 0);
+  // `--only` can leave mutants untried or half tried, and those are neither caught nor survivors.
+  const judged = [...mutants.keys()].filter(
+    (index) => !trials[index].isUnderWay && (trials[index].testsRun > 0 || testsReaching(state, index) === 0),
+  );
   const survivors = judged.filter((index) => !trials[index].caught);
   const diffs = survivors.map((index) => {
     const diff = diffOf(mutants[index], sources.get(mutants[index].file)!);

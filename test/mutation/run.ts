@@ -83,8 +83,11 @@ export class MutationRun {
       if (verdict.catch) trial.caught = { check, ...verdict.catch };
       else trial.passed.push(name);
       trial.testsRun += selection.tests.length;
+      trial.isUnderWay = !trial.caught;
       saveState(this.args.folder, this.state);
     }
+    trial.isUnderWay = false;
+    saveState(this.args.folder, this.state);
     console.log(`mutant ${index + 1}/${mutants.length} ${placeOf(mutant, text)}: ${outcomeOf(this.state, index)}`);
   }
 }

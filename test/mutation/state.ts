@@ -12,6 +12,8 @@ export interface Trial {
   testsRun: number;
   readonly unsteady: string[];
   seconds: number;
+  /** It stays set if the run is stopped between two checks of this mutant, which then has no verdict yet. */
+  isUnderWay?: boolean;
   caught?: Failure & { readonly check: Check };
 }
 

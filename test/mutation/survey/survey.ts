@@ -26,6 +26,9 @@ export async function survey(copy: Copy, check: Check, mutants: readonly Mutant[
   const found = surveyOf(log);
   if (failure && (isSimulation(check) || found.tests.length === 0))
     return { tests: [], failed: [`${failure.test ?? check}: ${failure.message}`], shared: [] };
+  // A check that hangs or dies halfway reports no failed test, and its remaining tests would be left out in silence.
+  if (failure && found.failed.length === 0)
+    found.failed.push(`${failure.test ?? check}, and any test after it: ${failure.message}`);
   if (!isSimulation(check)) return found;
 
   // The simulation is one test. It does not read its servers' logs, so it counts as reaching all of the Lua.
