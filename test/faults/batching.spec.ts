@@ -7,14 +7,14 @@ import { CLOSED } from '../../libs/redis-lock/src/store/redis/failures.js';
 import { KeyLayout } from '../../libs/redis-lock/src/store/redis/key-layout.js';
 import type { Link } from '../../libs/redis-lock/src/store/redis/transport.js';
 import { afterTest, connect, useRedis } from '../support/apps.js';
-import { SteppedClock } from '../support/stepped-clock.js';
+import { ManualClock } from '../support/manual-clock.js';
 
 const redis = useRedis();
 const layout = new KeyLayout('lock:');
 const range = (count: number, first = 1) => Array.from({ length: count }, (_, index) => first + index);
 
 function setUp(replicas = 0) {
-  const [clock, client] = [new SteppedClock(), connect(redis.url)];
+  const [clock, client] = [new ManualClock(), connect(redis.url)];
   const onLink: Parameters<Link['send']>[] = [];
   const link = { down: undefined as Error | undefined, send: (...call: Parameters<Link['send']>) => onLink.push(call) };
   const events: string[] = [];
@@ -46,17 +46,17 @@ function setUp(replicas = 0) {
   }
   /** The claims of each call that is on the link once this tick is over. */
   async function calls(): Promise<(number[] | 'wait')[]> {
-    await clock.pass();
+    await clock.advanceSyncAndSettle();
     const claimsIn = (words: string[]) => words.filter((word) => word.startsWith('me#')).map((id) => +id.slice(3));
     return onLink.map(([words]) => (words[0] === 'wait' ? 'wait' : claimsIn(words)));
   }
   /** Lets Redis answer the oldest calls. */
   async function answer(count = 1) {
-    await clock.pass();
+    await clock.advanceSyncAndSettle();
     for (const [[name, ...args], answered, failed] of onLink.splice(0, count)) {
       await client.call(name, ...args).then(answered, failed);
     }
-    await clock.pass();
+    await clock.advanceSyncAndSettle();
   }
   const sizes = async () => (await calls()).map(({ length }) => length);
   return { clock, client, link, onLink, batcher, events, outcomes, push, calls, sizes, answer };

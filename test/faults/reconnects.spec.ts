@@ -11,7 +11,7 @@ import { request } from '../../libs/redis-lock/src/store/redis/waiting.js';
 import { afterTest, connect, startRedis, useRedis } from '../support/apps.js';
 import { forThisTest } from '../support/faults.js';
 import { Relay } from '../support/relay.js';
-import { SteppedClock } from '../support/stepped-clock.js';
+import { ManualClock } from '../support/manual-clock.js';
 import { command } from '../support/topologies.js';
 import { HOST } from '../support/topology.js';
 import { rejection, until } from '../support/waiting.js';
@@ -21,7 +21,7 @@ const CLOSED_BY_REDIS = 'Redis closed the connection';
 const SILENCE = 'Redis did not answer in time';
 
 async function setUp(port = redis.server.port, extra: RedisOptions = {}) {
-  const [clock, relay] = [new SteppedClock(), await forThisTest(Relay.start(port))];
+  const [clock, relay] = [new ManualClock(), await forThisTest(Relay.start(port))];
   /** The names of the commands that were sent, and what the connection has reported. */
   const [sent, events]: string[][] = [[], []];
   let breaksAt: string | undefined;
@@ -51,7 +51,7 @@ async function setUp(port = redis.server.port, extra: RedisOptions = {}) {
   /** Moves the clock on until the next attempt to connect, and returns how long that took. */
   function pause(): number {
     const [start, before] = [clock.now(), attempts];
-    while (attempts === before && clock.now() - start < 100_000) clock.advance(5);
+    while (attempts === before && clock.now() - start < 100_000) clock.advanceSync(5);
     return clock.now() - start;
   }
   async function pausesAfterFailures(count: number): Promise<number[]> {
@@ -111,7 +111,7 @@ describe('a connection', () => {
     const connection = open({ options: () => options().then(() => Promise.reject(error)) });
     const pauses: number[] = [];
 
-    while (pauses.length < count) pauses.push(await clock.pass().then(pause));
+    while (pauses.length < count) pauses.push(await clock.advanceSyncAndSettle().then(pause));
 
     expect([pauses.slice(-4), events[0], connection.down]).toEqual([last, error.message, error]);
   });
@@ -168,7 +168,7 @@ describe('a connection', () => {
       if (when === 'in a pause') await (relay.cut(), nextEvent());
 
       if (when !== 'while it gets its options') connection.close();
-      await clock.pass();
+      await clock.advanceSyncAndSettle();
       relay.heal();
       await command(redis.server, 'PING');
 
@@ -215,14 +215,14 @@ describe('a connection whose server falls silent', () => {
     const { clock, openAndUp, relay, send, nextEvent } = await setUp();
     const connection = await openAndUp();
     await send(connection, 'exists', 'x'.repeat(1_000_000));
-    clock.advance(300);
+    clock.advanceSync(300);
     relay.hold('replies');
     const failures = sizes.map((size) => rejection(send(connection, 'exists', 'x'.repeat(size - 100))));
-    await clock.pass();
+    await clock.advanceSyncAndSettle();
 
-    clock.advance(upload + 1000);
+    clock.advanceSync(upload + 1000);
     expect([connection.isUp, connection.isQuiet, connection.outage?.message]).toEqual([true, true, SILENCE]);
-    clock.advance(50);
+    clock.advanceSync(50);
 
     expect([connection.isUp, (await failures[0]).message, await nextEvent()]).toEqual([false, SILENCE, SILENCE]);
   });
@@ -233,7 +233,7 @@ describe('a connection whose server falls silent', () => {
     open();
     await until(() => sent.includes('auth'));
 
-    clock.advance(1100);
+    clock.advanceSync(1100);
 
     expect(await nextEvent()).toBe(SILENCE);
   });
@@ -241,11 +241,11 @@ describe('a connection whose server falls silent', () => {
   it('has no outage once Redis answers, even with an error', async () => {
     const { clock, openAndUp, relay, send } = await setUp();
     const connection = await openAndUp();
-    clock.advance(300);
+    clock.advanceSync(300);
     relay.hold('replies');
     const refused = rejection(send(connection, 'nonsense'));
-    await clock.pass();
-    clock.advance(900);
+    await clock.advanceSyncAndSettle();
+    clock.advanceSync(900);
     expect(connection.outage?.message).toBe(SILENCE);
 
     relay.heal();
@@ -278,7 +278,7 @@ describe('a connection that is tested', () => {
 
     connection.ping('idle');
 
-    await clock.pass();
+    await clock.advanceSyncAndSettle();
     expect(support.allows('idle')).toBe(true);
   });
 
@@ -353,7 +353,7 @@ describe('the connection for messages', () => {
     await until(() => reports.length > 0);
     await command(server, 'ACL', 'SETUSER', 'default', 'allchannels');
 
-    clock.advance(10_050);
+    clock.advanceSync(10_050);
 
     await until(() => reports.length > 1);
     expect(reports).toEqual([expect.stringContaining('NOPERM'), 'subscribed']);
@@ -363,7 +363,7 @@ describe('the connection for messages', () => {
 // To those who only listen, a Sentinel is a Redis that publishes.
 it("as many Sentinels as the options allow are heard with their own password, but only about the app's master", async () => {
   const server = await startRedis({ config: ['requirepass sentinel-secret'] });
-  const [client, clock] = [connect(server.url, { password: 'sentinel-secret' }), new SteppedClock()];
+  const [client, clock] = [connect(server.url, { password: 'sentinel-secret' }), new ManualClock()];
   const sentinels = Array.from({ length: 3 }, () => ({ host: HOST, port: server.port }));
   const options = { sentinels, name: 'locks', sentinelPassword: 'sentinel-secret', sentinelMaxConnections: 2 };
   let switches = 0;
@@ -375,5 +375,5 @@ it("as many Sentinels as the options allow are heard with their own password, bu
   await client.client('KILL', 'TYPE', 'pubsub');
 
   await until(() => connections.every(({ isUp }) => !isUp));
-  expect([switches, Math.max(...[...clock.timers].map(({ due }) => due))]).toEqual([2, 1000]);
+  expect([switches, Math.max(...clock.due)]).toEqual([2, 1000]);
 });

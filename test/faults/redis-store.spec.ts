@@ -14,7 +14,7 @@ import { certificates } from '../support/certificates.js';
 import { forThisTest } from '../support/faults.js';
 import { Relay } from '../support/relay.js';
 import { shardsBehindOneAddress, tlsRedis } from '../support/stand-ins.js';
-import { SteppedClock } from '../support/stepped-clock.js';
+import { ManualClock } from '../support/manual-clock.js';
 import { ClusterTopology, command } from '../support/topologies.js';
 import { HOST } from '../support/topology.js';
 import { rejection, until } from '../support/waiting.js';
@@ -35,7 +35,7 @@ function claimOf(key: string, terms = {}, more: Partial<Request> = {}): Request 
 }
 
 function storeOn(connection: unknown, options = {}) {
-  const [clock, warnings, notices] = [new SteppedClock(), [] as string[], [] as any[]];
+  const [clock, warnings, notices] = [new ManualClock(), [] as string[], [] as any[]];
   const store = connectRedis(moduleSettings({ connection, ...options } as never), clock, (text) => warnings.push(text));
   const stages = new Map<number, 'later' | 'ended'>();
   const counts = { resumed: 0 };
@@ -48,7 +48,7 @@ function storeOn(connection: unknown, options = {}) {
   async function inTime<T>(promise: Promise<T>, step = 25): Promise<T> {
     let isSettled = false;
     void promise.catch(String).then(() => (isSettled = true));
-    await until(() => isSettled || clock.advance(step));
+    await until(() => isSettled || clock.advanceSync(step));
     return promise;
   }
   afterTest(() => inTime(store.close()));
@@ -92,7 +92,7 @@ describe('opening', () => {
     const subscribing = relay.onRequest('subscribe', (link) => (link.hold(), link));
     const opening = store.open().then(() => (isOpen = true));
     await until(() => counts.resumed === 2);
-    await clock.pass();
+    await clock.advanceSyncAndSettle();
     expect([isOpen, clock.keepsProcessAlive]).toEqual([false, true]);
 
     (await subscribing).heal();
@@ -107,7 +107,7 @@ describe('opening', () => {
     const checking = relay.onRequest('eval', (link) => (link.hold(), link));
     const opening = store.open().then(() => (isOpen = true));
     await until(() => counts.resumed === 2);
-    await clock.pass();
+    await clock.advanceSyncAndSettle();
     expect(isOpen).toBe(false);
 
     (await checking).heal();
@@ -143,11 +143,11 @@ describe('opening', () => {
       const { store, clock } = storeOn(redis.url, { credentials: () => new Promise(() => {}) });
       let isOpen = false;
       const opening = store.open().then(() => (isOpen = true));
-      await clock.pass(1499);
+      await clock.advanceSyncAndSettle(1499);
       expect(isOpen).toBe(false);
 
       if (when === 'when the store is closed') await store.close();
-      else clock.advance(1);
+      else clock.advanceSync(1);
       await opening;
     },
   );
@@ -198,10 +198,10 @@ describe('closing', () => {
     const unanswered = release(claimOf('second'));
     await answered;
 
-    await clock.pass(500);
-    await clock.pass(499);
+    await clock.advanceSyncAndSettle(500);
+    await clock.advanceSyncAndSettle(499);
     expect(isClosed).toBe(false);
-    await clock.pass(1);
+    await clock.advanceSyncAndSettle(1);
 
     await closing;
     expect(await unanswered).toMatchObject({ uncertain: true });
@@ -215,7 +215,7 @@ describe('closing', () => {
     const link = await checking;
     let isClosed = false;
     const closing = store.close().then(() => (isClosed = true));
-    await clock.pass();
+    await clock.advanceSyncAndSettle();
     expect([isClosed, (await request).tag]).toEqual([false, 'failed']);
 
     link.heal();
@@ -228,11 +228,11 @@ describe('a check', () => {
     const { store, clock, wire, count, acquire, release, warnings } = await relayedStore();
     wire.isUnfit = true;
     await store.open();
-    clock.advance(1999);
+    clock.advanceSync(1999);
     wire.isUnfit = false;
     expect(await acquire(claimOf('checked'))).toMatchObject({ why: UNFIT, permanent: true });
 
-    clock.advance(1);
+    clock.advanceSync(1);
     expect([await release(claimOf('checked')), count(SOUND_SET)]).toEqual([{ tag: 'gone' }, 1]);
 
     expect(await Promise.all([acquire(claimOf('checked')), acquire(claimOf('checked-too'))])).toMatchObject([
@@ -251,9 +251,9 @@ describe('a check', () => {
     await command(server, 'REPLICAOF', 'NO', 'ONE');
     const refusal = { why: 'Redis refused (MASTERDOWN)', permanent: false, uncertain: false };
 
-    clock.advance(49);
+    clock.advanceSync(49);
     expect([await acquire(claimOf('key')), store.outages.current('key')]).toMatchObject([refusal, refusal]);
-    clock.advance(1);
+    clock.advanceSync(1);
 
     expect([(await acquire(claimOf('key'))).tag, store.outages.current('key')]).toEqual(['granted', undefined]);
     expect(warnings).toEqual([expect.stringContaining('read-only replica')]);
@@ -286,7 +286,7 @@ describe('a check', () => {
     for (let reconnects = 0; reconnects < 11;) {
       await acquire(claimOf('key'));
       const [resumed, isBroken] = [counts.resumed, breaks.length > reconnects];
-      clock.advance(25);
+      clock.advanceSync(25);
       if (isBroken) await until(() => counts.resumed > resumed && ++reconnects);
     }
 
@@ -328,14 +328,14 @@ describe('an error from Redis', () => {
   it('replaces the connection only once in half a second', async () => {
     const { clock, counts, refuse, isConnected, settle } = await refusingStore();
     await refuse('READONLY No');
-    await until(() => [...clock.timers].some(({ due }) => due === 25));
-    clock.advance(25);
+    await until(() => [...clock.timers].some(({ at }) => at === 25));
+    clock.advanceSync(25);
     await until(() => counts.resumed === 6);
     await settle();
 
-    clock.advance(474);
+    clock.advanceSync(474);
     expect(await refuse('READONLY No').then(isConnected)).toBe(true);
-    clock.advance(1);
+    clock.advanceSync(1);
     expect(await refuse('READONLY No').then(isConnected)).toBe(false);
   });
 
@@ -361,9 +361,9 @@ describe('the two connections', () => {
     [...relay.links].find((link) => !link.subscriber)!.cut();
 
     await until(() => relay.links.size === 0);
-    clock.advance(25);
+    clock.advanceSync(25);
     await Promise.all([subscribing, until(() => counts.resumed === 5)]);
-    for (const ms of [575, 16]) await clock.pass(ms).then(settle);
+    for (const ms of [575, 16]) await clock.advanceSyncAndSettle(ms).then(settle);
     expect(count('\nbeat ')).toBe(2);
   });
 
@@ -386,7 +386,7 @@ describe('the two connections', () => {
   ])('are opened by %s that comes before the start', async (_, use) => {
     const { store, clock, counts } = await relayedStore();
     use(store);
-    await clock.pass(100);
+    await clock.advanceSyncAndSettle(100);
     await until(() => counts.resumed === 3);
   });
 });
@@ -453,7 +453,7 @@ describe('each command', () => {
     for (const [name, , before] of COMMANDS) claims.push(await prepared(all, name, before));
     Object.assign(all.wire, { text: '', isUnfit: true });
     all.relay.cut();
-    await until(() => all.count(SOUND_SET) > 0 || all.clock.advance(25));
+    await until(() => all.count(SOUND_SET) > 0 || all.clock.advanceSync(25));
 
     for (const [index, [name, step, , , isSpared]] of COMMANDS.entries()) {
       const outcome = await step(all, claims[index]);
@@ -481,7 +481,7 @@ describe('a waiter', () => {
 
     await until(() => ours.notices.some((notice) => notice.tag === tag));
     if (tag === 'wake') await ours.acquire({ ...waiter, place: queued.place });
-    await ours.clock.pass(600);
+    await ours.clock.advanceSyncAndSettle(600);
     await ours.settle();
     expect([ours.notices.some((notice) => notice.tag === 'granted'), ours.count('\nbeat ')]).toEqual([
       tag === 'granted',
@@ -501,7 +501,7 @@ describe('a waiter', () => {
     await acquire(waiter);
     if (state === 'has left') await release(waiter);
 
-    await clock.pass(600);
+    await clock.advanceSyncAndSettle(600);
     await settle();
 
     await until(() => count('subscribe') === heartbeats);
@@ -541,13 +541,13 @@ describe('a message', () => {
   async function noticesOf(message: string) {
     const all = await relayedStore();
     await all.store.open();
-    all.clock.advance(40);
+    all.clock.advanceSync(40);
     const stored: string[] = [];
     all.store.results.listen((key) => stored.push(key));
     const [channel] = /lock:wake:[^\r]+/.exec(all.wire.text)!;
     for (const text of [message, 'wake 99']) await command(redis.server, 'PUBLISH', channel, text);
     await until(() => all.notices.some((notice) => notice.id === 99));
-    await all.clock.pass();
+    await all.clock.advanceSyncAndSettle();
     return [...all.notices.filter((notice) => notice.id !== 99), ...stored];
   }
   const LOCK = lockOf('a b\nc');
@@ -792,12 +792,12 @@ it('a watch sends one probe at a time, and finds silence', async () => {
   const { store, clock, relay, count, settle } = await openStore();
   const failures: unknown[] = [];
   store.outages.watch(['a', 'b', 'c'], (key, failure) => failures.push([key, failure.why, failure.uncertain]));
-  await clock.pass(100);
+  await clock.advanceSyncAndSettle(100);
   await settle();
   expect([count(':absent'), store.outages.isQuiet('a'), store.probeKeys('probe')]).toEqual([1, false, ['probe0']]);
 
   relay.hold('replies');
-  while (failures.length === 0 && clock.now() < 1100) await clock.pass(50);
+  while (failures.length === 0 && clock.now() < 1100) await clock.advanceSyncAndSettle(50);
 
   await until(() => count(':absent') === 2);
   expect([failures, store.outages.isQuiet('a')]).toEqual([[['a', 'Redis did not answer', false]], true]);
@@ -883,10 +883,10 @@ describe('on a Cluster', () => {
     let error: Error | undefined;
     collect(store.list('')).catch((thrown) => (error = thrown));
 
-    await clock.pass(1500);
-    await clock.pass(999);
+    await clock.advanceSyncAndSettle(1500);
+    await clock.advanceSyncAndSettle(999);
     expect([error, store.outages.isQuiet('key')]).toEqual([undefined, true]);
-    await clock.pass(1);
+    await clock.advanceSyncAndSettle(1);
 
     expect(error).toMatchObject({ code: 'LOCK_UNAVAILABLE' });
     await store.close();

@@ -4,10 +4,10 @@ import { MemoryStore } from '../../libs/redis-lock/src/store/memory/memory.store
 import { Table } from '../../libs/redis-lock/src/store/memory/table.js';
 import { PLAIN_RELEASE } from '../../libs/redis-lock/src/store/protocol.js';
 import { LONGEST_TIMER_MS } from '../../libs/redis-lock/src/time/timing.js';
-import { HandClock } from '../support/hand-clock.js';
+import { ManualClock } from '../support/manual-clock.js';
 
 function memory() {
-  const clock = new HandClock();
+  const clock = new ManualClock({ chance: 1 });
   const table = new Table(clock);
   const store = new MemoryStore(clock, table);
   const granted: number[] = [];

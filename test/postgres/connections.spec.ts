@@ -11,7 +11,7 @@ import { CLOSED } from '../../libs/redis-lock/src/store/rule/rule.store.js';
 import { PgBouncer } from '../../tools/postgres-server.js';
 import { collect } from '../library/probes.js';
 import { afterTest } from '../support/apps.js';
-import { HandClock } from '../support/hand-clock.js';
+import { ManualClock } from '../support/manual-clock.js';
 import { until } from '../support/waiting.js';
 import { forThisTest, newName, relayTo, session, usePostgres } from './support.js';
 
@@ -29,7 +29,7 @@ function follow(promise: Promise<unknown>): { isSettled: boolean; outcome?: any 
 }
 
 async function pooled() {
-  const [clock, name, sql] = [new HandClock(), newName(), await session(postgres.url)];
+  const [clock, name, sql] = [new ManualClock({ chance: 1 }), newName(), await session(postgres.url)];
   const { relay, url } = await relayTo(postgres.server);
   const seen = { logins: 0, resumed: 0, refusal: undefined as StoreFailure | undefined };
   const login = async () => (seen.logins++, seen.refusal ?? clientConfig(`${url}?application_name=${name}`));
@@ -384,7 +384,7 @@ describe('the listener', () => {
 
 describe('the store', () => {
   async function connected(options = {}) {
-    const clock = new HandClock();
+    const clock = new ManualClock({ chance: 1 });
     const { relay, url } = await relayTo(postgres.server);
     const store = connectPostgres(
       postgresSettings({ connection: url, prefix: newName(), ...options }),

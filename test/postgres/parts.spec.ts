@@ -10,14 +10,14 @@ import { decodeRow, encodeState, lifetimeOf } from '../../libs/redis-lock/src/st
 import { ServerClock } from '../../libs/redis-lock/src/store/postgres/server-clock.js';
 import { StoreFailure } from '../../libs/redis-lock/src/store/protocol.js';
 import { UNUSED } from '../../libs/redis-lock/src/store/rule/state.js';
-import { HandClock } from '../support/hand-clock.js';
+import { ManualClock } from '../support/manual-clock.js';
 
 const FAILURE = new StoreFailure('PostgreSQL did not answer', undefined, false);
 
 describe("the estimate of the server's clock", () => {
   /** Each answer is the time that the server showed, in ms, and how long the statement took. */
   async function estimateAfter(...answers: [number, number][]) {
-    const clock = new HandClock();
+    const clock = new ManualClock({ chance: 1 });
     const server = new ServerClock(clock);
     await clock.advance(1000);
     for (const [time, roundTrip] of answers) {
@@ -49,7 +49,7 @@ describe("the estimate of the server's clock", () => {
 describe('the sweeper', () => {
   /** `answer` gets the statement's limit, and returns how many rows it deleted and when the next is due. */
   function sweeping(answer: (limit: number) => unknown, takes = () => 1) {
-    const clock = new HandClock();
+    const clock = new ManualClock({ chance: 1 });
     const sweeps: { at: number; limit: number }[] = [];
     const run = ({ values: [limit] }) => {
       sweeps.push({ at: clock.now(), limit });
@@ -126,7 +126,7 @@ describe('the sweeper', () => {
 
 describe('an outage', () => {
   function watching(pingTakes = 0) {
-    const clock = new HandClock();
+    const clock = new ManualClock({ chance: 1 });
     const seen = { pings: [] as number[], resumed: 0, began: [] as unknown[] };
     const ping = () => (seen.pings.push(clock.now()), new Promise<void>((done) => clock.setTimer(pingTakes, done)));
     const server = new Reachability(clock, ping, () => seen.resumed++);
@@ -319,7 +319,7 @@ describe('the settings of a connection', () => {
     const client: any = new pg.Client(config);
     return { ...client.connectionParameters, password: client.password };
   };
-  const loginOf = (connection, credentials, clock = new HandClock()) =>
+  const loginOf = (connection, credentials, clock = new ManualClock({ chance: 1 })) =>
     loginWith(clientConfig(connection), credentials, clock)();
 
   it.each([
@@ -336,7 +336,7 @@ describe('the settings of a connection', () => {
   });
 
   it('keep their user if "credentials" names none, and no timer is left', async () => {
-    const clock = new HandClock();
+    const clock = new ManualClock({ chance: 1 });
     const login = await loginOf('postgres://app:old@127.0.0.1:1/shop', async () => ({ password: 'new' }), clock);
     await clock.advance(0);
     expect([readByPg(login), clock.due]).toMatchObject([{ user: 'app', password: 'new' }, []]);
@@ -376,7 +376,7 @@ describe('the settings of a connection', () => {
     [() => Promise.reject(undefined), 'failed: undefined'],
     [() => new Promise(() => {}), 'did not answer within 10000 ms'],
   ])('are not had if "credentials" fails, and only its message is kept: %#', async (credentials, how) => {
-    const clock = new HandClock();
+    const clock = new ManualClock({ chance: 1 });
     const { cause, ...failure }: any = await clock.until(loginOf('postgres://127.0.0.1:1/shop', credentials, clock));
     expect(failure).toEqual({
       tag: 'failed',

@@ -14,18 +14,11 @@ import { Table } from '../../../libs/redis-lock/src/store/memory/table.js';
 import type { Outages } from '../../../libs/redis-lock/src/store/outages.js';
 import { type Notice, StoreFailure, WAKE } from '../../../libs/redis-lock/src/store/protocol.js';
 import type { Environment } from '../../../libs/redis-lock/src/time/environment.js';
-import { afterInput, defer, outside } from '../../../libs/redis-lock/src/time/outside.js';
+import { defer } from '../../../libs/redis-lock/src/time/outside.js';
 import type { ModuleOptions } from '../../support/apps.js';
+import { ManualClock, type PendingTimer } from '../../support/manual-clock.js';
 
-interface PendingTimer {
-  readonly at: number;
-  readonly ring: () => void;
-  readonly owner: object | undefined;
-  keepsAlive: boolean;
-}
-
-let time = 0;
-let timers: PendingTimer[] = [];
+let clock = new ManualClock();
 let table: Table;
 const instances: Instance[] = [];
 
@@ -34,48 +27,27 @@ export const lines: string[] = [];
 const note = (line: string) => void lines.push(line);
 
 /** Milliseconds since the test began. */
-export const now = (): number => time;
+export const now = (): number => clock.now();
+export const advance = (ms: number, isDone?: () => boolean): Promise<void> => clock.advance(ms, isDone);
+export const block = (ms: number): void => clock.block(ms);
+export const pause = (ms: number): Promise<void> => new Promise((resolve) => clock.setTimer(ms, resolve));
 
-function environmentOf(owner?: object): Environment {
+/** The shared clock as one instance sees it. The instance has its own random numbers, and its timers are added to `timers`. */
+function instanceEnvironment(timers: WeakSet<PendingTimer>): Environment {
   let seed = instances.length + 1;
+  const { now, setTimer, afterInput } = clock;
   return {
     now,
-    setTimer(ms, ring) {
-      const timer = { at: time + ms, ring, owner, keepsAlive: false };
-      timers.push(timer);
-      return {
-        cancel: () => void (timers = timers.filter((each) => each !== timer)),
-        keepAlive: (needed) => void (timer.keepsAlive = needed),
-      };
+    setTimer(ms, callback) {
+      const timer = setTimer(ms, callback);
+      timers.add(timer);
+      return timer;
     },
     defer,
     afterInput,
     random: () => (seed = (seed * 48_271) % 2_147_483_647) / 2_147_483_647,
   };
 }
-
-const serverTime = environmentOf();
-const nextTurn = () => new Promise((resolve) => setImmediate(resolve));
-
-/** Moves the clock from timer to timer, until `ms` have passed or `isDone` says so. */
-export async function advance(ms: number, isDone = () => false): Promise<void> {
-  const end = time + ms;
-  for (;;) {
-    for (let turn = 0; turn < 3; turn++) await nextTurn();
-    if (isDone()) return;
-    const next = timers.reduce((soonest, each) => (each.at < soonest.at ? each : soonest), timers[0]);
-    if (!next || next.at > end) break;
-    timers = timers.filter((each) => each !== next);
-    time = Math.max(time, next.at);
-    outside(next.ring);
-  }
-  time = Math.max(time, end);
-}
-
-/** Moves the clock and rings no timer, as a blocked event loop does. */
-export const block = (ms: number): void => void (time += ms);
-
-export const pause = (ms: number): Promise<void> => new Promise((resolve) => serverTime.setTimer(ms, resolve));
 
 export interface Followed {
   /** When the promise settled, if it has. */
@@ -84,11 +56,12 @@ export interface Followed {
   error?: any;
 }
 
+/** Returns an object that is filled in when the promise settles. */
 export function follow(promise: Promise<unknown>): Followed {
   const followed: Followed = {};
   promise.then(
-    (value) => Object.assign(followed, { at: time, value }),
-    (error) => Object.assign(followed, { at: time, error }),
+    (value) => Object.assign(followed, { at: now(), value }),
+    (error) => Object.assign(followed, { at: now(), error }),
   );
   return followed;
 }
@@ -101,7 +74,7 @@ export async function ending(promise: Promise<unknown>): Promise<Followed> {
 }
 
 type Answered = (reply: any, since: number) => void;
-/** What becomes of a command. `run` carries it out. */
+/** Decides what becomes of a command. `run` carries the command out in the store, and `answered` replies to its sender. */
 export type Fault = (run: (answered: Answered) => void, answered: Answered) => void;
 
 export const CAUSE = new Error('staged');
@@ -109,7 +82,7 @@ const failure = (uncertain: boolean, permanent = false) => new StoreFailure('it 
 const failWith =
   (reply: StoreFailure): Fault =>
   (_, answered) =>
-    defer(() => answered(reply, time));
+    defer(() => answered(reply, now()));
 
 /** The command has not run, and another attempt may work. */
 export const FAILS: Fault = failWith(failure(false));
@@ -117,18 +90,18 @@ export const FAILS: Fault = failWith(failure(false));
 export const REFUSED: Fault = failWith(failure(false, true));
 /** The command has not run, but its sender cannot know that. */
 export const REQUEST_LOST: Fault = failWith(failure(true));
-export const REPLY_LOST: Fault = (run, answered) => run(() => answered(failure(true), time));
+export const REPLY_LOST: Fault = (run, answered) => run(() => answered(failure(true), now()));
 export const SILENT: Fault = () => {};
 
 export function replyAfter(ms: number): Fault {
-  return (run, answered) => run((reply, since) => serverTime.setTimer(ms, () => answered(reply, since)));
+  return (run, answered) => run((reply, since) => clock.setTimer(ms, () => answered(reply, since)));
 }
 
 export function runAfter(ms: number): Fault {
-  return (run, answered) => serverTime.setTimer(ms, () => run(answered));
+  return (run, answered) => clock.setTimer(ms, () => run(answered));
 }
 
-/** The command runs, and its reply has these fields, as that of another kind of store can. */
+/** The command runs, and its reply gets these fields. A test can so stage a reply that only Redis or PostgreSQL would give. */
 export function replyWith(fields: object): Fault {
   return (run, answered) => run((reply, since) => answered({ ...reply, ...fields }, since));
 }
@@ -178,7 +151,7 @@ export class StagedStore extends MemoryStore {
     this.listener.notify(this.sent[0].claim, notice);
   }
 
-  /** What the core says about the claim of the first command. */
+  /** The stage, such as `asking` or `ended`, that the core reports for the claim that sent the first command. */
   stageOfFirst(): string {
     return this.listener.stageOf(this.sent[0].claim);
   }
@@ -193,7 +166,7 @@ export class StagedStore extends MemoryStore {
   }
 
   protected override run(key: string, command: any, answered: Answered): void {
-    this.sent.push({ ...command, key, at: time });
+    this.sent.push({ ...command, key, at: now() });
     const run = (reply: Answered) => super.run(key, command, reply);
     const planned = this.faults.find((each) => each.verb === command.verb && (each.key ?? key) === key && each.times);
     if (!planned) return run(answered);
@@ -209,20 +182,21 @@ export class StagedStore extends MemoryStore {
 export interface Instance {
   readonly locks: LockService;
   readonly store: StagedStore;
-  /** What the app's hooks and clock would call. */
+  /** A test calls the locker directly where an app's lifecycle hooks or its clock would. */
   readonly locker: Locker;
   readonly timerCount: () => number;
   readonly keepsProcessAlive: () => boolean;
 }
 
+/** Starts another instance of the app on the shared store. */
 export function start(options: ModuleOptions = {}): Instance {
-  const owner = {};
-  const env = environmentOf(owner);
+  const timers = new WeakSet<PendingTimer>();
+  const env = instanceEnvironment(timers);
   const store = new StagedStore(env, table);
   const settings = moduleSettings(options);
   const locker = new Locker(store, settings, new LockLog(), env);
   watchDeadlocks(locker, settings.onDeadlock);
-  const own = () => timers.filter((timer) => timer.owner === owner);
+  const own = () => [...clock.timers].filter((timer) => timers.has(timer));
   instances.push({
     locks: new LockService(refTo(locker)),
     store,
@@ -241,8 +215,10 @@ export const forEver = (): Promise<never> => new Promise(nothing);
 
 beforeEach(() => {
   Logger.overrideLogger({ log: nothing, warn: note, error: note });
-  [time, timers, lines.length, instances.length] = [0, [], 0, 0];
-  table = new Table(serverTime);
+  clock = new ManualClock();
+  lines.length = 0;
+  instances.length = 0;
+  table = new Table(clock);
 });
 
 // An instance needs no closing, since nothing happens in it once its timers are gone.

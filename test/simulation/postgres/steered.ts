@@ -2,7 +2,7 @@
 import { RowStore } from '../../../libs/redis-lock/src/store/postgres/row.store.js';
 import type { Batch, BatchOutcome } from '../../../libs/redis-lock/src/store/postgres/rows.js';
 import { PLAIN_RELEASE } from '../../../libs/redis-lock/src/store/protocol.js';
-import { HandClock } from '../../support/hand-clock.js';
+import { ManualClock } from '../../support/manual-clock.js';
 import { SimulatedServer } from './server.js';
 
 const TERMS = { limit: 1, weight: 1, lease: 600_000, name: 'unnamed', label: undefined };
@@ -16,7 +16,7 @@ class Line {
   meddle: ((batch: Batch) => BatchOutcome | undefined) | undefined;
 
   constructor(
-    private readonly clock: HandClock,
+    private readonly clock: ManualClock,
     private readonly serve: (batch: Batch) => BatchOutcome,
   ) {}
 
@@ -37,7 +37,7 @@ export class SteeredStore extends RowStore {
   constructor(
     readonly line: Line,
     instance: string,
-    private readonly clock: HandClock,
+    private readonly clock: ManualClock,
   ) {
     super(line, { prefix: '', instance }, clock);
     this.listen({
@@ -96,7 +96,7 @@ export class SteeredStore extends RowStore {
 
 /** A server, and two stores that know its time. */
 export async function steered() {
-  const clock = new HandClock();
+  const clock = new ManualClock({ chance: 1 });
   const stores = new Map<string, SteeredStore>();
   const world = {
     get now() {

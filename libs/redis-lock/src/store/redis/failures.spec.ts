@@ -1,6 +1,6 @@
 // How errors are read. The texts are those of Redis, Valkey and Node.
 import { describe, expect, it } from '@jest/globals';
-import { SteppedClock } from '../../../../../test/support/stepped-clock.js';
+import { ManualClock } from '../../../../../test/support/manual-clock.js';
 import { failureOf, isHangUp, isOutage, NoCredentials, silence, unacknowledged, withoutWait } from './failures.js';
 import { PingSupport } from './ioredis/ping-support.js';
 import { withoutSecrets } from './ioredis/secrets.js';
@@ -123,7 +123,7 @@ describe.each<[string, number[]]>([
   ['OOM command not allowed', []],
 ])('after "%s" for bucket 1, the buckets %j have an outage', (text, expected) => {
   function setUp() {
-    const clock = new SteppedClock();
+    const clock = new ManualClock();
     const replies = new OutageReplies(clock);
     replies.noteError(1, reply(text));
     return { clock, replies, out: () => [1, 2].filter((bucket) => replies.current(bucket)?.message === text) };
@@ -131,7 +131,7 @@ describe.each<[string, number[]]>([
 
   it('for 250 ms', () => {
     const { clock, out } = setUp();
-    expect([249, 1].map((ms) => (clock.advance(ms), out()))).toEqual([expected, []]);
+    expect([249, 1].map((ms) => (clock.advanceSync(ms), out()))).toEqual([expected, []]);
   });
 
   it('until the server has run a script there', () => {

@@ -1,5 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
-import { SteppedClock } from '../../../../../test/support/stepped-clock.js';
+import { ManualClock } from '../../../../../test/support/manual-clock.js';
 import { keyIn } from '../../keys/key-spaces.js';
 import type { Command } from './command.js';
 import { NOT_SENT } from './failures.js';
@@ -14,7 +14,7 @@ const NEVER = 1e9;
 const dueFor = (key: string) => `e${layout.nameOf('lock', key)}`;
 
 function setUp(hearsMessages = true) {
-  const clock = new SteppedClock();
+  const clock = new ManualClock();
   const heartbeats: Command[] = [];
   const woken: number[] = [];
   const servers = {
@@ -42,9 +42,9 @@ describe('heartbeats', () => {
     queue(NEIGHBOUR, 3);
     queue('elsewhere', 4);
 
-    clock.advance(599);
+    clock.advanceSync(599);
     expect(heartbeats).toEqual([]);
-    clock.advance(1);
+    clock.advanceSync(1);
 
     const sentFor = (key: string) => ({ keys: [`lock:{${bucketOf(key)}}:due`], purpose: 'keep', replicated: false });
     expect(heartbeats).toMatchObject([sentFor('key'), sentFor('elsewhere')]);
@@ -59,12 +59,12 @@ describe('heartbeats', () => {
     const { clock, heartbeats, queue, answer } = setUp(false);
     const keys = [...new Map(KEYS.map((key) => [bucketOf(key), key])).values()].slice(0, buckets);
     keys.forEach((key, index) => queue(key, index + 1));
-    clock.advance(16);
+    clock.advanceSync(16);
     answer([1]);
 
-    clock.advance(pause - 1);
+    clock.advanceSync(pause - 1);
     expect(heartbeats).toHaveLength(0);
-    clock.advance(1);
+    clock.advanceSync(1);
     expect(heartbeats).toHaveLength(buckets);
   });
 
@@ -72,13 +72,13 @@ describe('heartbeats', () => {
     const { clock, heartbeats, queue, answer } = setUp();
     const texts = () => heartbeats.map(({ args }) => args[0]);
     queue('key', 1);
-    clock.advance(1200);
+    clock.advanceSync(1200);
     expect(texts()).toEqual(['beat 0']);
 
     answer([777]);
-    clock.advance(600);
+    clock.advanceSync(600);
     expect([texts(), answer(NOT_SENT)]).toEqual([['beat 777'], []]);
-    clock.advance(600);
+    clock.advanceSync(600);
     expect(texts()).toEqual(['beat 777']);
   });
 
@@ -91,15 +91,15 @@ describe('heartbeats', () => {
       places.remove(9, key, 'released');
     }
     places.remove(3, NEIGHBOUR, 'released');
-    clock.advance(600);
+    clock.advanceSync(600);
     expect(answer([0])).toEqual([2]);
 
     places.remove(2, 'key', 'granted-by-message');
-    clock.advance(600);
+    clock.advanceSync(600);
     expect([heartbeats, clock.timers.size]).toEqual([[], 0]);
 
     queue('key', 4);
-    clock.advance(600);
+    clock.advanceSync(600);
     expect(heartbeats).toHaveLength(1);
     places.close();
     expect(clock.timers.size).toBe(0);
@@ -111,7 +111,7 @@ describe('the answer to a heartbeat', () => {
     const all = setUp();
     all.queue('key', 1, 2, 3, 4, 5, 6, 7, 8, 9);
     all.queue(NEIGHBOUR, 21, 22);
-    all.clock.advance(600);
+    all.clock.advanceSync(600);
     return all;
   }
 
@@ -125,7 +125,7 @@ describe('the answer to a heartbeat', () => {
   it('wakes a claim for a key in a space', () => {
     const { clock, queue, answer } = setUp();
     queue(keyIn('rate', 'key'), 1);
-    clock.advance(600);
+    clock.advanceSync(600);
     expect(answer([5, dueFor(keyIn('rate', 'key'))])).toEqual([1]);
   });
 
@@ -135,7 +135,7 @@ describe('the answer to a heartbeat', () => {
   ])('that comes %i ms after the one before was sent wakes %j, who may have been passed over', (gap, woken) => {
     const { clock, answer } = afterHeartbeat();
     answer([5], 600);
-    clock.advance(gap);
+    clock.advanceSync(gap);
     expect(answer([6])).toEqual(woken);
   });
 
@@ -169,10 +169,10 @@ describe("a waiter's record", () => {
     places.add({ id: 1, key: 'key' }, 0, 601, 'intact');
     places.add({ id: 2, key: 'key' }, -100, 700, 'intact');
 
-    clock.advance(600);
+    clock.advanceSync(600);
     expect(woken.splice(0)).toEqual([2]);
     places.add({ id: 2, key: 'key' }, 600, 601, 'intact');
-    clock.advance(600);
+    clock.advanceSync(600);
     expect(woken).toEqual([1]);
   });
 
@@ -180,7 +180,7 @@ describe("a waiter's record", () => {
     const { clock, places, woken } = setUp(false);
     places.add({ id: 1, key: 'key' }, 0, 0, 'intact');
 
-    clock.advance(1000);
+    clock.advanceSync(1000);
 
     expect(woken).toHaveLength(4);
   });

@@ -1,6 +1,6 @@
 // The small parts of the store that only decide when something is done.
 import { describe, expect, it, jest } from '@jest/globals';
-import { SteppedClock } from '../../../../../test/support/stepped-clock.js';
+import { ManualClock } from '../../../../../test/support/manual-clock.js';
 import { Discovery } from './discovery.js';
 import { NoCredentials } from './failures.js';
 import { loginBy } from './ioredis/credentials.js';
@@ -13,7 +13,7 @@ const never = () => new Promise<never>(() => {});
 
 describe("the discovery of a Cluster's masters", () => {
   function setUp(clustered = true) {
-    const clock = new SteppedClock();
+    const clock = new ManualClock();
     const refreshes: ((error?: Error) => void)[] = [];
     const transport = { clustered, refresh: () => new Promise((resolve) => refreshes.push(resolve)) };
     return { clock, refreshes, discovery: new Discovery(transport as unknown as Transport, clock) };
@@ -23,26 +23,26 @@ describe("the discovery of a Cluster's masters", () => {
     const { clock, refreshes, discovery } = setUp();
     for (const ms of [50, 49]) {
       discovery.refreshSoon();
-      clock.advance(ms);
+      clock.advanceSync(ms);
     }
     expect(refreshes).toHaveLength(0);
-    clock.advance(1);
+    clock.advanceSync(1);
     void discovery.refresh();
     expect(refreshes).toHaveLength(1);
 
     refreshes[0]();
-    await clock.pass();
+    await clock.advanceSyncAndSettle();
     expect(clock.timers.size).toBe(0);
     discovery.refreshSoon();
-    clock.advance(100);
+    clock.advanceSync(100);
     expect(refreshes).toHaveLength(2);
   });
 
   it('is quiet after 500 ms without an outcome, and an outage after 750 ms of running time', async () => {
     const { clock, refreshes, discovery } = setUp();
-    const after = (ms: number) => (clock.advance(ms), [discovery.isQuiet, discovery.whyNoMaster?.message]);
+    const after = (ms: number) => (clock.advanceSync(ms), [discovery.isQuiet, discovery.whyNoMaster?.message]);
     void discovery.refresh();
-    clock.freeze(60_000);
+    clock.block(60_000);
 
     expect([249, 1, 249, 1].map(after)).toEqual([
       [false, undefined],
@@ -51,7 +51,7 @@ describe("the discovery of a Cluster's masters", () => {
       [true, 'Redis did not answer in time'],
     ]);
     refreshes[0]();
-    await clock.pass();
+    await clock.advanceSyncAndSettle();
     expect(after(1000)).toEqual([false, undefined]);
   });
 
@@ -60,12 +60,12 @@ describe("the discovery of a Cluster's masters", () => {
     [undefined, 'No master of the Redis Cluster has the slot'],
   ])('that ends in %s explains a missing master for a second', async (outcome, why) => {
     const { clock, refreshes, discovery } = setUp();
-    clock.advance(5000);
+    clock.advanceSync(5000);
     const refreshed = discovery.refresh();
     refreshes[0](outcome);
     await refreshed;
 
-    expect([999, 1].map((ms) => (clock.advance(ms), discovery.whyNoMaster?.message))).toEqual([why, undefined]);
+    expect([999, 1].map((ms) => (clock.advanceSync(ms), discovery.whyNoMaster?.message))).toEqual([why, undefined]);
   });
 
   it('leaves no timer when it is stopped', () => {
@@ -87,7 +87,7 @@ describe("the discovery of a Cluster's masters", () => {
 
 describe('the subscription', () => {
   function setUp() {
-    const [clock, checkSubscription, warnings] = [new SteppedClock(), jest.fn(), [] as string[]];
+    const [clock, checkSubscription, warnings] = [new ManualClock(), jest.fn(), [] as string[]];
     const transport = { checkSubscription } as unknown as Transport;
     const subscription = new Subscription('wake:me', transport, clock, (text) => warnings.push(text));
     const state = () => [subscription.wasTried, subscription.hearsMessages];
@@ -106,9 +106,9 @@ describe('the subscription', () => {
   it('is tested once a second while messages are expected, and not while it is down', async () => {
     const { clock, subscription, checkSubscription } = setUp();
     const checksAfter = async (ms: number) => {
-      clock.advance(ms);
+      clock.advanceSync(ms);
       subscription.expectMessages();
-      await clock.pass();
+      await clock.advanceSyncAndSettle();
       return checkSubscription.mock.calls.length;
     };
     expect(await checksAfter(0)).toBe(0);
@@ -153,9 +153,9 @@ describe('the "credentials" function', () => {
       { password: 'p', username: 'u' },
     ],
   ])('that gives %j logs in with %j, and leaves no timer', async (given, used) => {
-    const clock = new SteppedClock();
+    const clock = new ManualClock();
     expect(await loginBy(() => given, clock)()).toStrictEqual(used);
-    await clock.pass();
+    await clock.advanceSyncAndSettle();
     expect(clock.timers.size).toBe(0);
   });
 
@@ -166,17 +166,17 @@ describe('the "credentials" function', () => {
     ['rejects with an error', () => Promise.reject(new Error('Sealed')), 'failed: Sealed'],
     ['rejects with nothing', () => Promise.reject(undefined), 'failed: undefined'],
   ])('that %s is named in the error', async (_, credentials, how) => {
-    const error = await loginBy(credentials, new SteppedClock())().catch((thrown) => thrown);
+    const error = await loginBy(credentials, new ManualClock())().catch((thrown) => thrown);
     expect([error instanceof NoCredentials, error.message]).toEqual([true, `The "credentials" function ${how}`]);
   });
 
   it('gets two seconds, and twice as long after each timeout, however many connections were waiting', async () => {
-    const clock = new SteppedClock();
+    const clock = new ManualClock();
     const login = loginBy(never, clock);
 
     for (const ms of [2000, 4000, 8000, 16_000, 32_000, 32_000]) {
       const logins = Promise.allSettled([login(), login()]);
-      clock.advance(ms);
+      clock.advanceSync(ms);
       const timedOut = { reason: { message: `The "credentials" function did not answer within ${ms} ms` } };
       expect(await logins).toMatchObject([timedOut, timedOut]);
     }
@@ -189,31 +189,31 @@ describe('a wait for Redis keeps the process alive, and leaves no timer', () => 
     ['rejects', () => Promise.reject(new Error('No')), 0, true],
     ['takes too long', never, 100, false],
   ])('if what it waits for %s', async (_, start, ms, isInTime) => {
-    const clock = new SteppedClock();
+    const clock = new ManualClock();
     const waited = atMost(clock, 100, start());
     expect(clock.keepsProcessAlive).toBe(true);
-    clock.advance(ms);
+    clock.advanceSync(ms);
     expect([await waited, clock.timers.size]).toEqual([isInTime, 0]);
   });
 
   it('until it is let go', () => {
-    const clock = new SteppedClock();
+    const clock = new ManualClock();
     const letGo = stayAlive(clock);
-    clock.advance(60_000);
+    clock.advanceSync(60_000);
     expect(clock.keepsProcessAlive).toBe(true);
     letGo();
     expect(clock.timers.size).toBe(0);
   });
 
   it('until a change makes its condition true, which is not tested again afterwards', async () => {
-    const clock = new SteppedClock();
+    const clock = new ManualClock();
     const changes = new Changes(clock);
     await changes.until(100, () => true);
     let tests = 0;
     const waited = changes.until(100, () => ++tests === 3);
 
     changes.report();
-    await clock.pass();
+    await clock.advanceSyncAndSettle();
     expect(clock.keepsProcessAlive).toBe(true);
     changes.report();
     await waited;

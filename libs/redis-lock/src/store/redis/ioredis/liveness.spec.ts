@@ -1,5 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
-import { SteppedClock } from '../../../../../../test/support/stepped-clock.js';
+import { ManualClock } from '../../../../../../test/support/manual-clock.js';
 import { type Awaited, Liveness } from './liveness.js';
 
 const SILENCE = 'Redis did not answer in time';
@@ -7,7 +7,7 @@ const REFUSED = new Error('ECONNREFUSED');
 
 /** A connection that is up, and at time 50 has seen that it waits for `awaited`. */
 function setUp(awaited: Awaited = 'answer') {
-  const clock = new SteppedClock();
+  const clock = new ManualClock();
   const [pings, resets]: [string[], number[]] = [[], []];
   const connection = {
     awaited,
@@ -18,9 +18,9 @@ function setUp(awaited: Awaited = 'answer') {
     reset: () => resets.push(clock.now()),
   };
   const liveness = new Liveness(connection, clock);
-  clock.advance(50);
+  clock.advanceSync(50);
   const verdict = () => (liveness.outage ? liveness.outage.message : liveness.isQuiet ? 'quiet' : 'well');
-  const verdictAfter = (ms: number) => (clock.advance(ms), verdict());
+  const verdictAfter = (ms: number) => (clock.advanceSync(ms), verdict());
   return { clock, connection, liveness, pings, resets, verdict, verdictAfter };
 }
 
@@ -71,19 +71,19 @@ describe('a server that owes an answer', () => {
 
   it('gets five seconds once five new connections have not helped, until it answers quickly again', () => {
     const { clock, resets, liveness } = setUp();
-    clock.advance(10_750);
+    clock.advanceSync(10_750);
     expect(resets.splice(0)).toEqual([1050, 2050, 3050, 4050, 5050, 10_050]);
 
     liveness.noteAnswer();
-    clock.advance(5050 + 700);
+    clock.advanceSync(5050 + 700);
     liveness.noteAnswer();
-    clock.advance(1050);
+    clock.advanceSync(1050);
     expect(resets).toEqual([15_850, 17_600]);
   });
 
   it('is blamed for only a part of the time in which the event loop was blocked', () => {
     const { clock, verdictAfter } = setUp();
-    clock.freeze(1000);
+    clock.block(1000);
 
     expect([0, 249, 1].map(verdictAfter)).toEqual(['well', 'well', 'quiet']);
   });
@@ -100,12 +100,12 @@ describe('an attempt to connect', () => {
 
   it.each(['noteAttempt', 'noteStep'] as const)('gets its full time after %s', (event) => {
     const { clock, liveness, resets, verdict } = setUp();
-    clock.advance(700);
+    clock.advanceSync(700);
 
     liveness[event]();
 
     expect(verdict()).toBe('well');
-    clock.advance(1050);
+    clock.advanceSync(1050);
     expect(resets).toEqual([1800]);
   });
 
@@ -128,12 +128,12 @@ describe('an idle connection', () => {
 
   it.each(['noteRequest', 'noteAttempt'] as const)('is looked at rarely, and often from %s on', (event) => {
     const { clock, connection, liveness, verdictAfter } = setUp('nothing');
-    const nextLooks = () => [...clock.timers].map(({ due }) => due - clock.now());
+    const nextLooks = () => clock.due;
     expect(nextLooks()).toEqual([250]);
 
     connection.awaited = 'answer';
     liveness[event]();
-    clock.advance(20);
+    clock.advanceSync(20);
     liveness.noteRequest();
 
     expect(nextLooks()).toEqual([30]);
@@ -151,7 +151,7 @@ describe('an idle connection', () => {
     const { clock, liveness } = setUp('nothing');
     const looks: (() => void)[] = [];
     clock.afterInput = (look) => void looks.push(look);
-    clock.advance(250);
+    clock.advanceSync(250);
     liveness.noteRequest();
 
     liveness.stop();
@@ -165,8 +165,8 @@ describe('an idle connection', () => {
 describe('after a pause of this process', () => {
   function afterPause() {
     const all = setUp();
-    all.clock.advance(800);
-    all.clock.freeze(1001);
+    all.clock.advanceSync(800);
+    all.clock.block(1001);
     return all;
   }
 
@@ -177,15 +177,15 @@ describe('after a pause of this process', () => {
 
   it('but it does after a second or less', () => {
     const { clock, verdict, verdictAfter, pings } = setUp();
-    clock.advance(750);
-    clock.freeze(1000);
+    clock.advanceSync(750);
+    clock.block(1000);
     expect([verdict(), verdictAfter(0), pings]).toEqual([SILENCE, SILENCE, []]);
   });
 
   it('the old connection is replaced after 350 ms, and only the new one can show an outage', () => {
     const { clock, liveness, connection, resets, verdict, verdictAfter } = afterPause();
     connection.bytesRead++;
-    clock.advance(350);
+    clock.advanceSync(350);
     liveness.noteFailedAttempt(REFUSED);
     expect([resets, verdict()]).toEqual([[2201], 'well']);
 
@@ -201,7 +201,7 @@ describe('after a pause of this process', () => {
 
   it('the old connection is trusted again once it receives something', () => {
     const { clock, connection, resets, verdictAfter } = afterPause();
-    clock.advance(0);
+    clock.advanceSync(0);
     connection.bytesRead++;
 
     expect([verdictAfter(800), resets]).toEqual([SILENCE, []]);
