@@ -8,6 +8,7 @@ import { KeyLayout } from '../../libs/redis-lock/src/store/redis/key-layout.js';
 import type { Link } from '../../libs/redis-lock/src/store/redis/transport.js';
 import { afterTest, connect, useRedis } from '../support/apps.js';
 import { ManualClock } from '../support/manual-clock.js';
+import { replyError } from '../support/reply-error.js';
 
 const redis = useRedis();
 const layout = new KeyLayout('lock:');
@@ -193,7 +194,7 @@ describe('a link', () => {
 
 it('a call across buckets that gets CROSSSLOT goes again, but one for a single bucket fails', async () => {
   const { batcher, push, calls, onLink, outcomes, events } = setUp();
-  const refusal = Object.assign(new Error('CROSSSLOT Keys differ'), { name: 'ReplyError' });
+  const refusal = replyError('CROSSSLOT Keys differ');
   push('ask', [1]);
   await calls();
   onLink.pop()![2](refusal);

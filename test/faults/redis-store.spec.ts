@@ -17,10 +17,9 @@ import { shardsBehindOneAddress, tlsRedis } from '../support/stand-ins.js';
 import { ManualClock } from '../support/manual-clock.js';
 import { ClusterTopology, command } from '../support/topologies.js';
 import { HOST } from '../support/topology.js';
-import { rejection, until } from '../support/waiting.js';
+import { rejection, replyTo, until } from '../support/waiting.js';
 
 const redis = useRedis();
-const ask = (send: (reply: (outcome: unknown) => void) => void) => new Promise<any>(send);
 const lockOf = (key: string) => `lock:{${bucketOf(key)}}:lock:${key}`;
 /** Once this is changed on its way, the check finds a server whose SET ignores NX on a hash. */
 const SOUND_SET = `hash, 'c', 'NX')`;
@@ -52,9 +51,9 @@ function storeOn(connection: unknown, options = {}) {
     return promise;
   }
   afterTest(() => inTime(store.close()));
-  const acquire = (claim: Request) => ask((reply) => store.acquire(claim, reply));
+  const acquire = (claim: Request) => replyTo((reply) => store.acquire(claim, reply));
   const release = (claim: Request, order = {}) =>
-    ask((reply) => store.release(claim, { ...PLAIN_RELEASE, ...order }, reply));
+    replyTo((reply) => store.release(claim, { ...PLAIN_RELEASE, ...order }, reply));
   return { store, clock, warnings, notices, stages, counts, acquire, release, inTime };
 }
 
@@ -375,7 +374,7 @@ describe('the two connections', () => {
 
   it('have the one for messages tested at a renewal, since a holder learns of its eviction there', async () => {
     const { store, count } = await openStore();
-    await ask((reply) => store.renew(claimOf('renewed'), 1, reply));
+    await replyTo((reply) => store.renew(claimOf('renewed'), 1, reply));
     await until(() => count('subscribe') === 1);
   });
 
@@ -403,7 +402,7 @@ describe('each command', () => {
   const by =
     (call: (store: LockStore, claim, reply) => unknown): Step =>
     ({ store }, claim) =>
-      ask((reply) => void (call(store, claim, reply) as Promise<unknown> | undefined)?.then(reply, reply));
+      replyTo((reply) => void (call(store, claim, reply) as Promise<unknown> | undefined)?.then(reply, reply));
 
   /** Its name, the step before it, how many WAITs follow it, and whether a server that has failed the check is spared it. */
   const COMMANDS: [string, Step, Step | undefined, number, boolean][] = [
@@ -607,7 +606,7 @@ it('each holder is shown with its own terms, whatever the holder before it had',
     ]);
     expect(tentative).toBe(more?.manner === 'tentative');
     if (limit > 1) expect(await command(redis.server, 'GET', lockOf(claim.key))).toContain(` ${limit} ${weight} {`);
-    expect(await ask((reply) => store.readHolders(claim.key, reply))).toMatchObject([{ fence: holder.fence }]);
+    expect(await replyTo((reply) => store.readHolders(claim.key, reply))).toMatchObject([{ fence: holder.fence }]);
   }
 });
 
@@ -668,7 +667,7 @@ describe("a token's hold", () => {
     const { store, relay, acquire, release, takerOf, count } = await detached(`broken-${frees}`);
     const borrower = takerOf({ borrows: true });
     await acquire(borrower);
-    const { version } = await ask((reply) => store.results.read(borrower.key, borrower, reply));
+    const { version } = await replyTo((reply) => store.results.read(borrower.key, borrower, reply));
     const payload = { kind: 'result', record: 'record', keepFor: 1000, version };
     void relay.onRequest(text, (link) => link.cut());
 
@@ -701,7 +700,7 @@ describe('a query', () => {
       message: expect.stringContaining('NOPERM'),
     });
     await expect(collect(store.list(''))).rejects.toThrow('Locks are unavailable: Redis refused (NOPERM).');
-    expect(await ask((reply) => store.readHolders('key', reply))).toBeInstanceOf(StoreFailure);
+    expect(await replyTo((reply) => store.readHolders('key', reply))).toBeInstanceOf(StoreFailure);
     expect(clock.keepsProcessAlive).toBe(false);
 
     relay.refuse();
@@ -741,7 +740,7 @@ describe('a query', () => {
     const claim = claimOf(`evicted-${isLost}`);
     const { fence } = await other.acquire(claim);
     const payload = { kind: 'result', record: 'record', keepFor: 60_000, version: `${fence}:${fence}` } as const;
-    await ask((reply) => other.store.results.write(claim, payload, reply));
+    await replyTo((reply) => other.store.results.write(claim, payload, reply));
     const disturb = (text: string, meanwhile: () => Promise<unknown>) =>
       void relay.onRequest(text, async (link) => {
         link.hold(isLost ? 'replies' : 'requests');

@@ -8,13 +8,13 @@ import { KeyLayout } from '../../libs/redis-lock/src/store/redis/key-layout.js';
 import { afterTest, connect, startRedis, useRedis } from '../support/apps.js';
 import { forThisTest } from '../support/faults.js';
 import { shardsBehindOneAddress } from '../support/stand-ins.js';
+import { replyError } from '../support/reply-error.js';
 
 const redis = useRedis();
 const PLAN = { layout: new KeyLayout('lock:'), processId: 'me', bucket: 7, clustered: false };
 const USE_REDIS = 'Use Redis 6.2 or later, or Valkey';
 const CLOSED = new Error('Redis closed the connection');
 const NO_FAULT: (words: string[]) => Error | false = () => false;
-const reply = (text: string) => Object.assign(new Error(text), { name: 'ReplyError' });
 
 /** `fault` may return an error that a command meets on its way. `bend` is Lua that may return a command's result. */
 function askOf({ url = redis.url, bend = '', fault = NO_FAULT } = {}) {
@@ -91,7 +91,7 @@ describe('a server is refused, and keeps no key of the check,', () => {
     ],
     ['MOVED 1 127.0.0.1:1', 'Redis is one node of a Cluster. Pass an ioredis Cluster as "connection"'],
   ])('if every script gets "%s"', async (text, why) => {
-    const { ask } = askOf({ fault: ([name]) => name === 'eval' && reply(text) });
+    const { ask } = askOf({ fault: ([name]) => name === 'eval' && replyError(text) });
     expect(await checkServer(ask, PLAN)).toMatchObject({ why, permanent: true, cause: { message: text } });
   });
 });
@@ -115,7 +115,7 @@ describe('the check', () => {
     const plan = { ...PLAN, clustered: true };
     expect([await checkServer(ask, plan), sent.length]).toEqual([{ ...PLAIN, spansBuckets: false }, 1]);
 
-    const moved = askOf({ fault: () => reply('MOVED 1 127.0.0.1:1') });
+    const moved = askOf({ fault: () => replyError('MOVED 1 127.0.0.1:1') });
     expect(await checkServer(moved.ask, plan)).toMatchObject({ why: 'Redis refused (MOVED)', permanent: false });
   });
 
@@ -142,8 +142,8 @@ describe('the check', () => {
     const spans = (words: string[]) => new Set(words.join().match(/lock:\{\d+\}/g)).size > 1;
     const outcomeOf = (error: Error) => checkServer(askOf({ fault: (words) => spans(words) && error }).ask, PLAN);
 
-    expect(await outcomeOf(reply('ERR keys must be on one shard'))).toEqual({ ...PLAIN, spansBuckets: false });
-    for (const error of [CLOSED, reply('LOADING the dataset')]) {
+    expect(await outcomeOf(replyError('ERR keys must be on one shard'))).toEqual({ ...PLAIN, spansBuckets: false });
+    for (const error of [CLOSED, replyError('LOADING the dataset')]) {
       expect(await outcomeOf(error)).toMatchObject({ cause: error, permanent: false });
     }
   });
@@ -179,7 +179,7 @@ describe('the advice on a server', () => {
   });
 
   it.each([
-    ['is none if it hides INFO', reply('NOPERM no permissions'), [], ['eval', 'info']],
+    ['is none if it hides INFO', replyError('NOPERM no permissions'), [], ['eval', 'info']],
     ['is not known yet if the connection breaks', CLOSED, undefined, ['eval']],
   ])('%s', async (_, error, advice, names) => {
     const { ask, sent } = askOf({ fault: () => error });
@@ -232,8 +232,8 @@ describe('the check for WAIT', () => {
 
   it.each([
     [silence(), BROKEN],
-    [reply('LOADING the dataset'), 'Redis refused (LOADING)'],
-    [reply('ERR unknown command'), REFUSED],
+    [replyError('LOADING the dataset'), 'Redis refused (LOADING)'],
+    [replyError('ERR unknown command'), REFUSED],
   ])('does not take %s for a break', async (error, why) => {
     expect(await after(times(7, 'wait time'), error)).toMatchObject({ why, suspicions: 0 });
   });

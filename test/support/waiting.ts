@@ -51,6 +51,9 @@ export function rejection(promise: Promise<unknown>): Promise<any> {
   );
 }
 
+/** Sends a command of a store, which takes a callback, and resolves to the reply. */
+export const replyTo = (send: (reply: (outcome: any) => void) => void): Promise<any> => new Promise(send);
+
 /** A `withLock` call whose body, once it has started, runs until the test ends it. */
 export interface Contender {
   /** Undefined until the body has started. */

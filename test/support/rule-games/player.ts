@@ -1,12 +1,12 @@
 // Plays moves on one key of two stores, and returns all that a caller could see of each.
 import { UNNAMED } from '../../../libs/redis-lock/src/settings/lock-settings.js';
 import type { LockStore } from '../../../libs/redis-lock/src/store/lock-store.js';
+import { replyTo } from '../waiting.js';
 
 const LONG = 600_000;
 /** After a holder has reported this many passes, the store's clock is behind its fences, as if it had been set back. */
 const MANY_PASSES = 60e6;
 
-const ask = (send: (reply) => void) => new Promise<any>(send);
 const minutesOf = (ms: number): number => Math.round(ms / 60_000);
 
 export interface Side {
@@ -101,7 +101,7 @@ export class Player {
   }
 
   private async send(claim) {
-    const answer = await ask((reply) => claim.store.acquire(claim, reply));
+    const answer = await replyTo((reply) => claim.store.acquire(claim, reply));
     claim.stage = { granted: 'held', queued: 'queued', busy: 'ended' }[answer.tag];
     if (answer.tag === 'queued') return this.queued(claim, answer);
     if (answer.tag === 'busy') return this.busy(claim, answer);
@@ -132,7 +132,7 @@ export class Player {
 
   /** Holders that expire in the same millisecond have no order, so the one that is named counts only if it is alone. */
   private async busy(claim, { tag, holder, tentative, why, askIn }) {
-    const holders = await ask((reply) => claim.store.readHolders(this.key, reply));
+    const holders = await replyTo((reply) => claim.store.readHolders(this.key, reply));
     const isAmongHolders = holders.some(({ fence }) => fence === holder?.fence);
     const sole = holder && holders.length === 1 && this.identity(holder);
     const mayBeGivenBack = sole && !this.secrets.length && tentative;
@@ -159,7 +159,7 @@ export class Player {
     // Redis says "released" for a hold that has expired, if no command has removed it yet. Nobody was let in meanwhile.
     const mayBeEither = claim.stage === 'expired' && !whole.payload && !whole.loan;
     Object.assign(claim, { stage: 'ended', lastOrder: order, wasKept: claim.wasKept || whole.keepFor > 0 });
-    const { tag } = await ask((reply) => claim.store.release(claim, whole, reply));
+    const { tag } = await replyTo((reply) => claim.store.release(claim, whole, reply));
     return mayBeEither ? 'expired' : tag;
   }
 
@@ -211,7 +211,7 @@ export class Player {
     const claim = pick(hasFence);
     if (!claim) return undefined;
     Object.assign(claim, { terms: { ...claim.terms, label }, waitingFor: label && [label] });
-    const { tag } = await ask((reply) => claim.store.renew(claim, claim.fence, reply));
+    const { tag } = await replyTo((reply) => claim.store.renew(claim, claim.fence, reply));
     if (tag === 'renewed') this.takenOver.delete(claim.fence);
     return tag;
   }
@@ -221,7 +221,7 @@ export class Player {
     const claim = pick(isHeld);
     if (!claim) return undefined;
     const brief = { ...claim, terms: { ...claim.terms, lease: 1 } };
-    const { tag } = await ask((reply) => claim.store.renew(brief, claim.fence, reply));
+    const { tag } = await replyTo((reply) => claim.store.renew(brief, claim.fence, reply));
     claim.stage = 'expired';
     await this.letTimePass();
     return tag;
@@ -245,7 +245,7 @@ export class Player {
 
   async read({ instance }, pick) {
     const claim = pick((each) => !hasLapsedLoan(each));
-    const reading = await ask((reply) => (claim?.store ?? this.stores[instance]).results.read(this.key, claim, reply));
+    const reading = await replyTo((reply) => (claim?.store ?? this.stores[instance]).results.read(this.key, claim, reply));
     if (reading.tag !== 'none' || !claim) return reading;
     const isSameVersion = claim.version === reading.version;
     claim.version = reading.version;
@@ -256,7 +256,7 @@ export class Player {
 
   async write(_, pick) {
     const claim = pick(hasRead);
-    return claim && (await ask((reply) => claim.store.results.write(claim, resultOf(claim), reply))).tag;
+    return claim && (await replyTo((reply) => claim.store.results.write(claim, resultOf(claim), reply))).tag;
   }
   store = (_, pick) => pick(hasRead) && this.leave(pick(hasRead), { payload: resultOf(pick(hasRead)) });
 
@@ -304,7 +304,7 @@ export class Player {
   async spend(_, pick) {
     const claim = pick(isBorrower);
     if (!claim) return undefined;
-    const { tag } = await ask((reply) => claim.store.tokens.spend(claim, claim.takeOver.secret, reply));
+    const { tag } = await replyTo((reply) => claim.store.tokens.spend(claim, claim.takeOver.secret, reply));
     claim.hasSpent ||= tag === 'released';
     return tag;
   }
@@ -314,7 +314,7 @@ export class Player {
     const claim = pick((each) => hasFence(each) && !isBorrower(each));
     if (!claim) return undefined;
     claim.stage = 'ended';
-    const { tag } = await ask((reply) => claim.store.tokens.abandon(claim, `secret${claim.id}`, reply));
+    const { tag } = await replyTo((reply) => claim.store.tokens.abandon(claim, `secret${claim.id}`, reply));
     // As with a release, Redis may still find a hold that has expired.
     return this.hasHadExpiry ? undefined : tag;
   }

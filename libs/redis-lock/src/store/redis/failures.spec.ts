@@ -1,12 +1,12 @@
 // How errors are read. The texts are those of Redis, Valkey and Node.
 import { describe, expect, it } from '@jest/globals';
 import { ManualClock } from '../../../../../test/support/manual-clock.js';
+import { replyError } from '../../../../../test/support/reply-error.js';
 import { failureOf, isHangUp, isOutage, NoCredentials, silence, unacknowledged, withoutWait } from './failures.js';
 import { PingSupport } from './ioredis/ping-support.js';
 import { withoutSecrets } from './ioredis/secrets.js';
 import { OutageReplies } from './outage-replies.js';
 
-const reply = (text: string) => Object.assign(new Error(text), { name: 'ReplyError' });
 const broken = (code: string) => Object.assign(new Error('The connection failed'), { code });
 
 describe('a reply', () => {
@@ -31,7 +31,7 @@ describe('a reply', () => {
     ["CROSSSLOT Keys in request don't hash to the same slot", 'CROSSSLOT', 'uncertain'],
     ['ERR a script failed while LOADING its ZOOM level', undefined, 'uncertain'],
   ])('"%s" is a refusal with the code %s, and is: %s', (text, code, traits) => {
-    const error = reply(text);
+    const error = replyError(text);
     const { why, cause, uncertain, permanent } = failureOf(error, true);
     const found = Object.entries({ uncertain, permanent, outage: isOutage(error) }).filter(([, holds]) => holds);
 
@@ -47,7 +47,7 @@ describe('a reply', () => {
   ])('"%s" to WAIT rules "replicas" out for good: %s', (text, isFinal) => {
     const why = 'Redis refuses WAIT, which the "replicas" option needs. Allow it, or leave the option out';
     const refusal = expect.objectContaining({ why, uncertain: false, permanent: true });
-    expect(withoutWait(reply(text))).toEqual(isFinal ? refusal : undefined);
+    expect(withoutWait(replyError(text))).toEqual(isFinal ? refusal : undefined);
   });
 
   it('from too few replicas says how many, and leaves the lock in doubt', () => {
@@ -94,7 +94,7 @@ it.each([
   ["ERR 'one' is not 'two' or 'one'", { password: 'one', sentinelPassword: 'two' }, 'ERR *** is not *** or ***'],
   ["ERR redis has no key '' or 'undefined'", { password: 'redis', sentinelPassword: '' }, undefined],
 ])('the error %j keeps no secret, and no command', (text, options, shown) => {
-  const error = withoutSecrets(Object.assign(reply(text), { command: { args: ['hunter2'] } }), options);
+  const error = withoutSecrets(Object.assign(replyError(text), { command: { args: ['hunter2'] } }), options);
 
   expect([error.name, error.message, 'command' in error]).toEqual(['ReplyError', shown ?? text, false]);
 });
@@ -103,9 +103,9 @@ it.each<[string, (Error | 'PONG')[], boolean[]]>([
   ['only on an idle connection at first', [], [true, false]],
   ['on any once it has worked', ['PONG'], [true, true]],
   ['never again after a hang-up', [broken('ECONNRESET')], [false, false]],
-  ['never again if it is unknown', [reply("ERR unknown command 'ping'")], [false, false]],
-  ['never again once an ACL denies it', ['PONG', reply('NOPERM no permissions')], [false, false]],
-  ['again after silence or a passing refusal', [silence(), reply('LOADING the dataset')], [true, false]],
+  ['never again if it is unknown', [replyError("ERR unknown command 'ping'")], [false, false]],
+  ['never again once an ACL denies it', ['PONG', replyError('NOPERM no permissions')], [false, false]],
+  ['again after silence or a passing refusal', [silence(), replyError('LOADING the dataset')], [true, false]],
   ['again after a break, if it has worked before', ['PONG', broken('ECONNRESET')], [true, true]],
 ])('PING is sent %s', (_, outcomes, allowed) => {
   const support = new PingSupport();
@@ -125,7 +125,7 @@ describe.each<[string, number[]]>([
   function setUp() {
     const clock = new ManualClock();
     const replies = new OutageReplies(clock);
-    replies.noteError(1, reply(text));
+    replies.noteError(1, replyError(text));
     return { clock, replies, out: () => [1, 2].filter((bucket) => replies.current(bucket)?.message === text) };
   }
 

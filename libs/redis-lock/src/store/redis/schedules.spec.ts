@@ -1,6 +1,7 @@
 // The small parts of the store that only decide when something is done.
 import { describe, expect, it, jest } from '@jest/globals';
 import { ManualClock } from '../../../../../test/support/manual-clock.js';
+import { replyError } from '../../../../../test/support/reply-error.js';
 import { Discovery } from './discovery.js';
 import { NoCredentials } from './failures.js';
 import { loginBy } from './ioredis/credentials.js';
@@ -8,7 +9,6 @@ import { Subscription } from './subscription.js';
 import type { Transport } from './transport.js';
 import { atMost, Changes, stayAlive } from './waiting.js';
 
-const reply = (text: string) => Object.assign(new Error(text), { name: 'ReplyError' });
 const never = () => new Promise<never>(() => {});
 
 describe("the discovery of a Cluster's masters", () => {
@@ -117,10 +117,10 @@ describe('the subscription', () => {
   });
 
   it.each([
-    [reply('NOPERM no channels'), 'Redis refused to'],
-    [reply('ERR unknown command'), 'Redis refused to'],
+    [replyError('NOPERM no channels'), 'Redis refused to'],
+    [replyError('ERR unknown command'), 'Redis refused to'],
     [new Error('Closed'), 'Redis keeps closing the connection that tries to'],
-    [reply('OOM command not allowed'), undefined],
+    [replyError('OOM command not allowed'), undefined],
   ])('that ends in %s gets the warning: %s', (refusal, start) => {
     const { subscription, state, warnings } = setUp();
     subscription.noteRefused(refusal);
