@@ -60,6 +60,6 @@ step install_packages
 wait "$programs"
 npm run --silent lua
 
-# Whatever the machine has, the suites run on Redis 8.
+# The suites run on Redis 8, even if the machine has another version installed.
 REDIS_SERVER=$(server_binary redis-server=8)
 export REDIS_SERVER

@@ -5,7 +5,7 @@ import type { Survey, SurveyedTest } from './survey/survey-log.js';
 
 /** Tests of one check that reach a mutant. */
 export interface Selection {
-  /** It is the same in each resumed run. */
+  /** Identifies the selection in the saved state, so it must be the same when a run is resumed. */
   readonly name: string;
   readonly check: Check;
   readonly tests: readonly SurveyedTest[];
@@ -14,9 +14,9 @@ export interface Selection {
 const START_UP_SECONDS = 3;
 /** Most mutants fail the first tests that reach them. So a few tests of many specs come before all the tests of one. */
 const FIRST_PART_SECONDS = 3;
-/** A check that has caught a mutant of the same file counts like this many rare words. */
+/** What a check's score gains if the check has caught another mutant of the same file. A shared word adds its rarity. */
 const WEIGHT_OF_A_CATCH = 30;
-/** The simulations are about everything, so they have fixed places. */
+/** The simulations have no spec whose words could be scored, so each has a fixed position in the order. */
 const PLACES = new Map([
   [SHORT_SIMULATION, 3],
   [LONG_SIMULATION, 20],
@@ -35,7 +35,7 @@ export function selectionsFor(index: number, surveys: Record<Check, Survey>): Se
     .filter(({ tests }) => tests.length > 0);
 }
 
-/** The stems of the words, with those of a name such as `holdLocks` apart. */
+/** The first six letters of each word, in lower case. A name such as `holdLocks` counts as two words. */
 const wordsIn = (text: string): Set<string> =>
   new Set(text.match(/[A-Z]{3,}|[A-Za-z][a-z]{2,}/g)?.map((word) => word.toLowerCase().slice(0, 6)));
 
@@ -51,7 +51,10 @@ export class Order {
     for (const [word, count] of counts) this.rarities.set(word, Math.log(specs.size / count));
   }
 
-  /** The likeliest catch for each second comes first. `catchers` have caught other mutants of the file. */
+  /**
+   * Puts first the selections that are likeliest to catch the mutant, per second that they take. `catchers` are the checks
+   * that have caught other mutants of the same file.
+   */
   sort(selections: readonly Selection[], mutant: Mutant, text: string, catchers: readonly Check[]): Selection[] {
     const line = lineAt(text, mutant.start);
     const nearby = wordsIn(
@@ -77,7 +80,7 @@ export class Order {
     return sorted;
   }
 
-  /** The tests whose names fit the words best for their time, and the rest. */
+  /** Splits a selection in two: a few seconds of quick tests whose names share rare words with the mutant, and the rest. */
   private partsOf({ check, tests }: Selection, words: Set<string>): Selection[] {
     const worth = ({ name, seconds }: SurveyedTest): number =>
       (1 + this.rarityOf(words, wordsIn(name))) / (seconds + 0.3);

@@ -8,7 +8,7 @@ export type Runner = (code: 'mutated' | 'original', options: RunOptions) => Prom
 
 export interface Verdict {
   readonly catch?: Failure;
-  /** The tests whose failure did not hold up. */
+  /** The tests that failed, but then also failed without the mutant, or passed with it. */
   readonly unsteady: string[];
   readonly seconds: number;
 }

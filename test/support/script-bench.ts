@@ -5,10 +5,14 @@ import { RedisServer } from '../../tools/redis-server.js';
 
 /** The clock starts in the year 2096, so Redis expires no key by itself. Tests count milliseconds from here. */
 export const START = 4e12;
-/** What the senders' own clocks show at the start. */
+/** Each batch carries the time on its sender's own clock. This is that time at `START`. */
 export const SENDER_START = 7000;
 
-/** ARGV[1] is the time in µs. The process "deaf" has no subscriber, and the channel of "denied" is refused. */
+/**
+ * Wraps the script so that its commands use the time in ARGV[1], in µs. The wrapper returns the script's reply, the messages
+ * that it published and the commands that it ran. A message to the process "deaf" finds no subscriber, and one to the
+ * process "denied" fails, as under an ACL that forbids the channel.
+ */
 const observed = (script: string) => `
   local server, micros, ARGV, messages, calls = redis, tonumber(ARGV[1]), { unpack(ARGV, 2) }, {}, {}
   local now = math.floor(micros / 1000)
@@ -29,13 +33,17 @@ const observed = (script: string) => `
   local redis = setmetatable({ call = onTestClock(server.call), pcall = onTestClock(server.pcall) }, { __index = server })
   return { (function() ${script} end)(), messages, calls }`;
 
+/** Deletes the keys that have expired on the test's clock. */
 const EXPIRE = `
   for _, key in ipairs(redis.call('KEYS', '*')) do
     local expiry = redis.call('PEXPIRETIME', key)
     if expiry > 0 and expiry < tonumber(ARGV[1]) then redis.call('DEL', key) end
   end`;
 
-/** The id of a claim, such as "a#1" for claim 1 of process "a"; the text; a result's record; and other names for its keys. */
+/**
+ * `id` names the claim, such as "a#1" for claim 1 of process "a". `text` is the command, such as "release 0 0". `record` is a
+ * result to store. `lock` and `due` replace the default names of those two Redis keys.
+ */
 export type ScriptCommand = [id: string, text: string, more?: { record?: string; lock?: string; due?: string }];
 
 function keysOf([, text, { lock = 'lock', due = 'due' } = {}]: ScriptCommand): string[] {
@@ -72,6 +80,7 @@ export class ScriptBench {
     });
   }
 
+  /** Sets the clock to `ms` after `START`. */
   readonly at = async (ms: number): Promise<void> => {
     this.micros = (START + ms) * 1000;
     await this.client.eval(EXPIRE, 0, START + ms);

@@ -15,7 +15,7 @@ const SUITES: Record<string, string> = {
   'test/simulation/postgres/': '--selectProjects=simulation',
   'test/ecosystem/': '--config=test/ecosystem/jest.config.js',
 };
-/** The first only compiles, so it runs no mutant. The second takes a million locks, and minutes with the probes. */
+/** docs.spec only compiles, so it runs no mutant. one-off-keys.spec takes a million locks, which needs minutes with the probes. */
 const UNSUITED_SPECS = /\/(docs|one-off-keys)\.spec\.ts$/;
 
 export const suiteOf = (file: string): string | undefined =>

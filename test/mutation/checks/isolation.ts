@@ -9,7 +9,7 @@ export function isolated(command: readonly string[], seconds: number): string[] 
   return [
     ['timeout', '--foreground', '--signal=KILL', String(Math.ceil(seconds))],
     ['unshare', ...AS_THIS_USER, '--net', '--pid', '--mount-proc', '--fork', '--kill-child'],
-    // The shell stays, as the process that collects orphans.
+    // The `exit` keeps the shell from replacing itself with the command. As process 1, the shell must reap orphaned processes.
     ['sh', '-c', 'PATH="$PATH:/usr/sbin:/sbin" ip link set lo up && "$@"; exit $?', 'sh', ...command],
   ].flat();
 }

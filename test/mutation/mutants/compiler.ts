@@ -50,7 +50,10 @@ export class Compiler {
     }
   }
 
-  /** Functions state their types, so only an exported constant can get another type from a mutant. */
+  /**
+   * The importers that must be compiled too. Functions declare their types, so a mutant can break an importer only by
+   * changing the inferred type of an exported constant.
+   */
   private filesThatMayBreak({ file }: Mutant): string[] {
     if (!/^export const \w+ = (?![('\d])/m.test(this.sources.get(file)!)) return [];
     const imported = `/${basename(file, '.ts')}.js'`;

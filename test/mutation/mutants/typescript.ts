@@ -5,7 +5,7 @@ import type { Mutant } from './mutant.js';
 type Logger = ConstructorParameters<typeof Instrumenter>[0];
 const SILENT = { debug() {}, info() {}, warn() {}, isDebugEnabled: () => false } as unknown as Logger;
 
-/** These put in an operator that may bind differently: in `a && b && c`, the `a || b` needs brackets. */
+/** These mutators change an operator's precedence. In `a && b && c`, replacing `a && b` must give `(a || b) && c`. */
 const NEED_BRACKETS = new Set(['LogicalOperator']);
 
 export async function typeScriptMutants(file: string, text: string): Promise<Mutant[]> {

@@ -55,7 +55,7 @@ function typeScriptProbe(place: Place, text: string, index: number): Edit[] {
   return [];
 }
 
-/** The Lua writes to Redis's own log, of which the survey gets a copy. */
+/** A script cannot write to a file, so its probe writes to Redis's log. The survey copies that log into its own. */
 function luaProbe({ start, end }: Place, text: string, index: number): Edit[] {
   const isAround = ({ type, range }: LuaNode): boolean =>
     type.endsWith('Statement') && range[0] <= start && end <= range[1];
@@ -63,7 +63,7 @@ function luaProbe({ start, end }: Place, text: string, index: number): Edit[] {
   return statement ? [insertion(statement.range[0], `redis.log(3, 'probe ${index}'); `)] : [];
 }
 
-/** The name of the module's constant whose value the place is in, if it is in no function. */
+/** If the place is in the value of a top-level constant and outside any function, returns the name of that constant. */
 function constantAt(place: Place, text: string): string | undefined {
   if (isLua(place.file)) return /^local ([A-Z_]+) = $/.exec(text.slice(0, place.start).split('\n').at(-1)!)?.[1];
   const [, ...around] = nodesAround(place, text);
@@ -94,7 +94,7 @@ export function withProbes(sources: Sources, mutants: readonly Mutant[], log: st
   const edits = new Map<string, Edit[]>();
   for (const [index, mutant] of mutants.entries()) {
     for (const place of placesOf(mutant, sources)) {
-      // The build takes nothing but constants in this file.
+      // The build accepts only constants in this file, so it can have no probe.
       if (place.file.endsWith('/constants.lua')) continue;
       const probe = (isLua(place.file) ? luaProbe : typeScriptProbe)(place, sources.get(place.file)!, index);
       edits.set(place.file, [...(edits.get(place.file) ?? []), ...probe]);

@@ -23,7 +23,8 @@ export function closingFromInside(random: Random): Story {
       const wasCalm = errand.isCalm;
       const closed = app.close();
       isClosing = true;
-      // The rules hear of the close from outside, where it resolves only once the connections have closed.
+      // The rules must see a close that resolves only once the connections have closed. A close from inside the method
+      // resolves sooner, so a second one is made outside the method's call chain.
       app.outsideLocks(() => void process.close());
       await closed;
 

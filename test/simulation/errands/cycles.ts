@@ -2,9 +2,9 @@
 import { codeOf } from '../workload/caller.js';
 import type { Errand, Story } from './errand.js';
 
-/** More than the 32 waits that a holder shows. */
+/** More than the 32 keys that a holder lists in its `waitingFor`. */
 const MANY = 34;
-/** Longer than the 3 s in which a cycle is found. */
+/** The wait is longer than the 3 s within which the library finds a cycle. */
 const TERMS = { lease: 3000, wait: 3600 };
 
 /** The keys of each deadlock that is reported among the errand's keys. */
@@ -16,7 +16,10 @@ function reportsOf(errand: Errand): string[][] {
   return reports;
 }
 
-/** Takes one key, and a moment later asks for all of `wanted` side by side. Without any, it holds for as long. */
+/**
+ * Takes one key, and a moment later asks for all of `wanted` side by side. With no `wanted`, it just holds the key
+ * for one `wait`.
+ */
 async function holdAndWant(errand: Errand, held: string, ...wanted: string[]): Promise<void> {
   const lock = (name: string, method: () => unknown): Promise<unknown> => {
     const call = errand.locks.withLock(`${errand.key}:${name}`, method, { ...TERMS, label: name });
@@ -32,7 +35,7 @@ async function holdAndWant(errand: Errand, held: string, ...wanted: string[]): P
 
 const names = (stem: string, count: number): string[] => Array.from({ length: count }, (_, i) => `${stem}${i}`);
 
-/** Two calls under one holder of both keys wait for each other's turns, which the store never sees. */
+/** An outer call holds both keys, and two nested calls take them in opposite orders. They deadlock without asking the store. */
 export const cycleOfTurns: Story = async (errand) => {
   const reports = reportsOf(errand);
   const both = (): Promise<unknown> => Promise.all([holdAndWant(errand, 'a', 'b'), holdAndWant(errand, 'b', 'a')]);
@@ -51,7 +54,7 @@ export const longCycles: Story = async (errand) => {
   errand.whenCalm(reports.length === rings.length, 'each cycle is reported once');
 };
 
-/** The hub's holder waits for many keys. Only the holder of the one that it asks for last waits for the hub. */
+/** The holder of "hub" waits for many keys. Only the last of them, "spoke", closes a cycle: its holder waits for "hub". */
 export const wideCycle: Story = async (errand) => {
   const reports = reportsOf(errand);
   const [idle, blocked] = [names('idle', MANY), names('blocked', 3)];
@@ -63,7 +66,7 @@ export const wideCycle: Story = async (errand) => {
   ]);
   errand.always(
     reports.every((keys) => keys.join() === 'hub,spoke'),
-    'no key is reported that only is waited for',
+    'a report names only the keys of the cycle',
   );
   errand.whenCalm(reports.length === 1, 'a cycle is found however many other waits its holders have');
 };

@@ -1,5 +1,5 @@
-// An errand is a short story on keys of its own, which judges its own outcomes while the episode's faults strike. It suits
-// a feature whose promise needs no knowledge of the other calls.
+// An errand is a short, fixed sequence of calls (a `Story`) on keys that no other call uses. It runs while the episode's faults
+// strike, and asserts its own outcomes. It suits a feature whose promise can be checked without knowing the other calls.
 import type { LockService } from '../../../libs/redis-lock/src/index.js';
 import type { App } from '../product/parts.js';
 import { codeOf, sleep } from '../workload/caller.js';
@@ -13,7 +13,7 @@ export const ERRAND_BEGINS = new Topic<Errand>();
 /** Every key of an errand starts with this. */
 export const ERRAND_KEYS = 'errand:';
 
-/** After a fault, connections and leases take no longer than this to be as they were. */
+/** Connections and leases have recovered from a fault this long after its end, at the latest. */
 const AFTERMATH_MS = 5000;
 
 const CAUSED_BY_FAULTS = ['LOCK_BUSY', 'LOCK_UNAVAILABLE', 'LOCK_LOST'];
@@ -47,11 +47,12 @@ export class Errand {
     return isServing && disturbedAt + AFTERMATH_MS < this.beganAt;
   }
 
-  /** States what holds under any fault. */
+  /** Asserts what must hold under any fault. `promise` says it in words, for the report of a violation. */
   always(holds: unknown, promise: string): void {
     if (!holds) this.world.violation('errands', `In ${this.name}, this does not hold: ${promise}.`);
   }
 
+  /** Asserts what must hold unless a fault excuses it. */
   whenCalm(holds: unknown, promise: string): void {
     this.always(holds || !this.isCalm, promise);
   }
@@ -72,7 +73,7 @@ export class Errand {
     }
   }
 
-  /** The list grows by `field` of each event about the key. */
+  /** Returns a list to which each later event about the key on that diagnostics channel adds the value of its `field`. */
   heard(channel: string, key: string, field: string): unknown[] {
     const values: unknown[] = [];
     this.world.listen<Record<string, unknown>>(channel, (event) => event.key === key && values.push(event[field]));

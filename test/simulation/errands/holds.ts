@@ -1,4 +1,4 @@
-// What the app can see of its holds, and when it no longer can.
+// What the app can observe of its locks, while they are held and afterwards: `currentLock`, events, gauges and health.
 import type { HeldLock } from '../../../libs/redis-lock/src/index.js';
 import { errorOf, type Story } from './errand.js';
 
@@ -10,7 +10,7 @@ export const keptLock: Story = async (errand) => {
   const view = await locks.holdLocks(async (): Promise<HeldLock> => {
     const fence = await locks.withLock(key, (lock) => lock.fence, TERMS);
     errand.always(app.currentLock(key).fence === fence, 'a scope shows the lock that it keeps');
-    errand.always(kept.length === 1, 'a kept key is one event');
+    errand.always(kept.length === 1, 'keeping a key publishes one event');
     await errand.refuses('currentLock for another key', () => app.currentLock(`${key}:2`));
     await errand.refuses('currentLock without a key in a scope', () => app.currentLock());
     app.currentLock(key).assertHeld();
@@ -27,7 +27,7 @@ export const outlivedCall: Story = async (errand) => {
   let later: Promise<unknown> | undefined;
   await locks.withLock(key, () => void (later = ended.then(() => errorOf(app.assertLocksHeld))), TERMS);
   end();
-  errand.always(!(await later), 'a call that has ended is no concern of assertLocksHeld');
+  errand.always(!(await later), 'assertLocksHeld ignores a call that has ended');
 };
 
 export const releasedHandle: Story = async (errand) => {
@@ -40,7 +40,10 @@ export const releasedHandle: Story = async (errand) => {
   errand.always(handle.release() === releasing, 'a second release joins the first');
   await releasing;
   errand.always(!isListed(), 'the gauges count no released handle');
-  errand.whenCalm(acquired.length === 1 && released.length === 1, 'a hold is two events');
+  errand.whenCalm(
+    acquired.length === 1 && released.length === 1,
+    'a hold publishes one "acquired" and one "released" event',
+  );
   await errand.refuses('a detach after the release', () => handle.detach(1000), 'LOCK_LOST');
 };
 

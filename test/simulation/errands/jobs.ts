@@ -5,7 +5,7 @@ import type { Story } from './errand.js';
 const abortOf = (signal: AbortSignal): Promise<void> =>
   new Promise((resolve) => (signal.aborted ? resolve() : signal.addEventListener('abort', () => resolve())));
 
-/** Its first two terms fail. The third ends in a way that is no failure. */
+/** A leader whose method throws in the first term, returns a generator in the second, and stops properly in the third. */
 export function failingLeader(random: Random): Story {
   const ending = random.oneOf(['reason', 'AbortError', 'own stop']);
   return async (errand) => {
@@ -28,7 +28,10 @@ export function failingLeader(random: Random): Story {
     const isDelayed = [250, 500].every((delay, i) => !(starts[i + 1] - starts[i] < delay - 2));
     errand.always(isDelayed, 'the delay after a failure starts at 250 ms and doubles');
     errand.always(!leadership.isLeader, 'a candidate that has stopped does not lead');
-    errand.always(events.join() === starts.map(() => 'true,false').join(), 'each term is two events');
+    errand.always(
+      events.join() === starts.map(() => 'true,false').join(),
+      'each term publishes one event at its start and one at its end',
+    );
     errand.whenCalm(starts.length === 3, 'a leader that has failed leads again');
   };
 }
@@ -45,7 +48,8 @@ export function loneMember(random: Random): Story {
       if (source.includes('failing')) throw new Error('It fails.');
       return ['c'];
     };
-    const method = (id: string): void => errand.always(id !== 'c', 'a list that comes after the stop is dropped');
+    const method = (id: string): void =>
+      errand.always(id !== 'c', 'a list of ids that arrives after stop() is ignored');
     const partition =
       source === 'array'
         ? locks.partition(key, ['a', 'b', 'a'], method, { lease: 1000 })
@@ -83,7 +87,10 @@ export function rateWithFallbacks(random: Random): Story {
       }
       await errand.sleep(400);
     }
-    errand.whenCalm(events.join() === 'started,busy,busy,started', 'a rate is busy for its span');
+    errand.whenCalm(
+      events.join() === 'started,busy,busy,started',
+      'after a start, a rate of one is busy until `per` has passed',
+    );
   };
 }
 

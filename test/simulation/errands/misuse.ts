@@ -32,7 +32,7 @@ export const badArguments: Story = async (errand) => {
 export const lazyResults: Story = async (errand) => {
   for (const once of [undefined, { keepFor: 1000 }]) {
     const error = await errorOf(() => errand.locks.withLock(errand.key, async function* () {}, { once }));
-    errand.always(error, 'a generator is no result');
+    errand.always(error, 'a method that returns a generator fails');
     errand.whenCalm(codeOf(error) === 'LOCK_USAGE', 'a generator is refused');
   }
 };

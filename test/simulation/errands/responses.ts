@@ -12,7 +12,7 @@ const KEEP_FOR_MS = 8000;
 
 export interface RequestPlan {
   readonly fingerprint: string;
-  /** What its handler leaves for repeats. */
+  /** What the handler stores for a repeated request: its response, a note that the response is gone, or nothing. */
   readonly kind: 'response' | 'gone' | 'nothing';
   readonly work: number;
   readonly lease: number;
@@ -30,7 +30,8 @@ interface Served {
 /** Whether the request has ended in a way that leaves a response in the store: its own, or one that was there first. */
 function hasLeftResponse({ errand: { world, process, beganAt, endedAt } }: Served): boolean {
   if (endedAt === Infinity || process.closingSince <= endedAt || world.store.forgotAt >= beganAt) return false;
-  // A full store refuses the second attempt at once, and `maxWaiters` may turn it away.
+  // A request that has lost its lock makes a second attempt to store its response. A full store refuses that at once,
+  // and `maxWaiters` may turn that attempt away.
   return !process.troubles.any(endedAt - RELEASE_PATIENCE_MS, endedAt) && world.plan.maxWaiters === MANY_WAITERS;
 }
 

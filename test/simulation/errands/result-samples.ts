@@ -7,8 +7,13 @@ export const SECRET = 'a secret';
 export interface Sample {
   readonly make: () => unknown;
   readonly revive?: (plain: any) => unknown;
-  /** A copy that equals the result, one that only hides what the result hides, or a `LockUsageError`. */
-  readonly repeat: 'equal' | 'discreet' | 'refused';
+  /**
+   * What a repeated call must get:
+   * - `equal`: a copy that equals the result.
+   * - `no-leak`: a copy that may differ, but shows clients no secret that the result hides.
+   * - `refused`: a `LockUsageError`.
+   */
+  readonly repeat: 'equal' | 'no-leak' | 'refused';
 }
 
 class User {
@@ -28,7 +33,7 @@ class Box {
   constructor(readonly content: unknown) {}
 }
 
-/** It hides its field by a flag that is not stored. */
+/** A private flag hides the password. The flag is not stored, so a revived copy would show the password. */
 class Guarded {
   @Transform(({ obj, value }) => ((obj as Guarded).isHidden() ? undefined : value))
   readonly password: unknown;
@@ -59,7 +64,7 @@ class Unsendable {
   }
 }
 
-/** As the model of an ORM, it has a cycle and a function behind its `toJSON`. */
+/** Like the model of an ORM, this class has a cycle and a function behind its `toJSON`. */
 class Model {
   readonly links = new Set<unknown>([new Map([['self', this]])]);
   readonly save = (): void => {};
@@ -122,15 +127,15 @@ const WITH_CLASSES: Sample[] = [
   { make: () => collections(() => new User()), revive: () => collections(() => new User()), repeat: 'equal' },
   { make: () => collections(() => new Money()), revive: () => collections(() => new Money()), repeat: 'equal' },
 
-  { make: () => new User(), revive: (plain) => as(User, { ...plain, isReplay: true }), repeat: 'discreet' },
-  { make: () => new Box(collections(() => 1)), revive: (plain) => as(Box, { ...plain, n: 1 }), repeat: 'discreet' },
-  { make: () => new Box(new User()), revive: () => new Box(undefined), repeat: 'discreet' },
-  { make: () => Array.from('abcdef', (name) => ({ [name]: new Box(1) })), revive: unchanged, repeat: 'discreet' },
-  { make: () => new Box(new Box(1)), revive: async (plain) => plain, repeat: 'discreet' },
-  { make: () => new Stamped(), revive: (plain) => as(Stamped, plain), repeat: 'discreet' },
-  { make: () => new Box(new Model()), revive: (plain) => as(Box, plain), repeat: 'discreet' },
-  { make: () => new Box(new Map([[1, 2]])), revive: () => new Box([2]), repeat: 'discreet' },
-  { make: () => new Unsendable(), revive: () => new Unsendable(), repeat: 'discreet' },
+  { make: () => new User(), revive: (plain) => as(User, { ...plain, isReplay: true }), repeat: 'no-leak' },
+  { make: () => new Box(collections(() => 1)), revive: (plain) => as(Box, { ...plain, n: 1 }), repeat: 'no-leak' },
+  { make: () => new Box(new User()), revive: () => new Box(undefined), repeat: 'no-leak' },
+  { make: () => Array.from('abcdef', (name) => ({ [name]: new Box(1) })), revive: unchanged, repeat: 'no-leak' },
+  { make: () => new Box(new Box(1)), revive: async (plain) => plain, repeat: 'no-leak' },
+  { make: () => new Stamped(), revive: (plain) => as(Stamped, plain), repeat: 'no-leak' },
+  { make: () => new Box(new Model()), revive: (plain) => as(Box, plain), repeat: 'no-leak' },
+  { make: () => new Box(new Map([[1, 2]])), revive: () => new Box([2]), repeat: 'no-leak' },
+  { make: () => new Unsendable(), revive: () => new Unsendable(), repeat: 'no-leak' },
 
   { make: () => new User(), revive: () => JSON.parse('not JSON'), repeat: 'refused' },
   { make: () => new User(), revive: async (plain) => as(User, plain), repeat: 'refused' },

@@ -7,7 +7,10 @@ import { codeOf } from '../workload/caller.js';
 import { type Errand, errorOf, type Story } from './errand.js';
 import { type Sample, SAMPLES, SECRET } from './result-samples.js';
 
-/** Nest keeps the package of the interceptor that was made last, so this decides whether the app seems to use one. */
+/**
+ * Makes the library believe that the app uses `ClassSerializerInterceptor`, or that it does not. The library reads a variable
+ * of Nest's, in which each new interceptor stores its `transformerPackage`.
+ */
 function setInterceptor(isInUse: boolean): void {
   const transformerPackage = isInUse ? classTransformer : {};
   new ClassSerializerInterceptor(undefined, { transformerPackage: transformerPackage as never });

@@ -26,7 +26,7 @@ class Line {
   }
 }
 
-/** The test plays the core: it makes the claims, and may set their `stage`. */
+/** A store without the core above it. The test makes the claims itself, and may set the `stage` that the core would report. */
 export class SteeredStore extends RowStore {
   readonly name = 'PostgreSQL';
   readonly outages = undefined as never;
@@ -52,7 +52,10 @@ export class SteeredStore extends RowStore {
     this.stop();
   }
 
-  /** Resolves to the claim, with its `answer`. It stays `asking` if it is queued, or if the store failed. */
+  /**
+   * Asks for the key, and resolves to the new claim with its `answer`. The claim stays `asking` if it is queued or
+   * the store failed.
+   */
   ask(key: string, terms: object = {}, manner = 'queue'): Promise<any> {
     const claim = { id: this.claims.length + 1, key, manner, terms: { ...TERMS, ...terms }, place: 0, stage: 'asking' };
     this.claims.push(claim);
@@ -68,7 +71,7 @@ export class SteeredStore extends RowStore {
     );
   }
 
-  /** Like `ask`, and lets the time pass that this takes. */
+  /** Calls `ask`, and moves the clock until the answer has come. */
   take(key: string, terms?: object, manner?: string): Promise<any> {
     return this.clock.until(this.ask(key, terms, manner));
   }
@@ -88,13 +91,13 @@ export class SteeredStore extends RowStore {
     );
   }
 
-  /** The statements since the last call. */
+  /** Returns the statements that were sent since the last call of this method. */
   statements(): Line['sent'] {
     return this.line.sent.splice(0);
   }
 }
 
-/** A server, and two stores that know its time. */
+/** Makes a server and two stores. Each store has run one statement, from which it has learned the server's time. */
 export async function steered() {
   const clock = new ManualClock({ chance: 1 });
   const stores = new Map<string, SteeredStore>();

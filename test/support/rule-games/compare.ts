@@ -1,5 +1,6 @@
-// The rule exists twice: in TypeScript, under the memory and PostgreSQL stores, and in Lua. This runs the same random
-// commands through both, from two instances, and compares all that a caller can see.
+// The logic that decides who holds a key exists twice: in TypeScript ("the rule", for the memory and PostgreSQL stores) and in
+// Lua ("the script"). A game is a random list of commands, or moves, from two instances. This file plays each game on both
+// sides, and compares all that a caller can see.
 import { randomUUID } from 'node:crypto';
 import { expect } from '@jest/globals';
 import fc from 'fast-check';
@@ -16,7 +17,10 @@ import { anyGame, CASES } from './games.js';
 import { Player, type Side } from './player.js';
 
 const env = systemEnvironment();
-/** While the machine stalls, Redis may take the waiters for dead and the rule does not. So a few such games are void. */
+/**
+ * If the machine stalls, Redis may presume waiters dead, while the rule's simulated clock stands still. So a game that differs
+ * after this long is skipped. The run fails if that happens to more than a few games.
+ */
 const LONGEST_GAME_MS = 1000;
 
 function deepFreeze(value) {
@@ -25,7 +29,7 @@ function deepFreeze(value) {
   return value;
 }
 
-/** The rule as instances in different processes meet it. Its states are frozen, so it cannot change one in place. */
+/** A store that applies the rule as if each instance were a process of its own. States are frozen, to catch a change in place. */
 class BareRule extends RuleStore {
   name = 'the rule';
   outages = undefined as never;
@@ -59,7 +63,7 @@ class BareRule extends RuleStore {
 function sideOf(stores: LockStore[], letTimePass: () => unknown): Side {
   const notices: object[] = [];
   for (const [instance, store] of stores.entries()) {
-    // With any other stage, a store gives back every grant that it hears of, as one for a claim that has ended.
+    // Every claim is reported as `asking`. Otherwise a store would take a grant for an ended claim's, and release it.
     store.listen({ notify: (id, notice) => notices.push({ id, ...notice }), notifyAll() {}, stageOf: () => 'asking' });
     store.results.listen((key) => notices.push({ tag: 'stored', key, instance }));
   }
@@ -116,7 +120,7 @@ export async function compareRuleAndScript(url: string, runs: number, seed: numb
       throw error;
     } finally {
       await script.end();
-      // The highest fence is shared with other keys.
+      // Redis keeps one highest fence for a whole bucket of keys, so a fence far ahead of the clock would affect later games.
       if (script.isClockBehind) await client.flushall();
     }
   };

@@ -1,7 +1,9 @@
-// Random games. Each has a theme, since with all verbs mixed evenly a case that takes four particular moves hardly occurs.
+// Random games. Each favours the verbs of one theme, such as tokens. With all verbs equally likely, a case that needs four
+// particular moves would hardly ever occur.
 import fc from 'fast-check';
 import { UNLIMITED } from '../../../libs/redis-lock/src/settings/lock-settings.js';
 
+/** A size is a pair of a claim's `limit` and `weight`. */
 const EXCLUSIVE = [[1, 1]];
 const ANY_SIZE = [
   [1, 1],
@@ -88,7 +90,10 @@ export const anyGame = fc.oneof(
   theme({ ...RESULTS, ...TOKENS, ...QUEUES }, ANY_SIZE, ['acquire']),
 );
 
-/** What the games must come to, or they would agree for nothing. A verb's outcomes include the notices that it causes. */
+/**
+ * The outcomes that each verb must reach in some game. Without this check, the two sides could agree only because no game
+ * did anything of interest. A verb's outcomes include the notices that it causes.
+ */
 const OUTCOMES = {
   acquire: 'granted queued busy',
   askLate: 'granted busy',

@@ -4,20 +4,26 @@ import type { LockStore } from '../../../libs/redis-lock/src/store/lock-store.js
 import { replyTo } from '../waiting.js';
 
 const LONG = 600_000;
-/** After a holder has reported this many passes, the store's clock is behind its fences, as if it had been set back. */
+/**
+ * A holder that passes its key to the next caller of its own instance uses up one fence. Fences count microseconds, so after
+ * this many passes they are a minute ahead of the store's clock, as if that clock had been set back.
+ */
 const MANY_PASSES = 60e6;
 
 const minutesOf = (ms: number): number => Math.round(ms / 60_000);
 
 export interface Side {
   readonly stores: LockStore[];
-  /** What the stores have told unasked, as `{ id, tag, fence }` or `{ tag: 'stored', key, instance }`. */
+  /** The notices that the stores have sent, as `{ id, tag, fence }` or `{ tag: 'stored', key, instance }`. */
   readonly notices: any[];
-  /** Lets whatever lasts a millisecond run out. */
+  /** Lets enough time pass for a lease or a `ttl` of one millisecond to expire. */
   letTimePass(): unknown;
 }
 
-/** Claims and tokens are chosen by number, ended ones included. Each verb of a move is a method. */
+/**
+ * A move's `verb` names the method that plays it. The method gets the move, a function `pick` that chooses a fitting claim,
+ * and the secret of a token. The move's `which` decides among the five latest claims or tokens, which may have ended.
+ */
 export class Player {
   isClockBehind = false;
   private readonly claims: any[] = [];
@@ -58,7 +64,10 @@ export class Player {
     return { namesBefore, waiters, holders: this.shown(state?.holders ?? []), waiting: state?.waiting };
   }
 
-  /** One store may grant by message where the other only wakes, and either is a reason to ask. */
+  /**
+   * One side may send a grant where the other only wakes the waiter. Both make the waiter ask again, so both are
+   * listed as `ask`.
+   */
   get notices(): string[] {
     return this.side.notices.flatMap(({ id, tag, fence, key, instance }) => {
       if (tag === 'stored') return key === this.key ? [`stored, for instance ${instance}`] : [];
@@ -117,7 +126,8 @@ export class Player {
       fence: this.nameOf(fence),
       isHighest,
       terms,
-      // Redis does not skip the fences of a holder that vanishes, so it allows no passes while its clock is behind.
+      // The sides differ here while the clock is behind the fences. Redis then allows no passes, since it would not skip the
+      // fences that a holder had used before it vanished.
       mostPasses: this.isClockBehind || mostPasses,
       isAsInItsMessage: (pushed?.fence ?? fence) === fence || claim.isLate === true,
     };
@@ -180,7 +190,10 @@ export class Player {
     return states;
   }
 
-  /** The newest holder gives later fences to its callers, and will report the last one when it leaves. */
+  /**
+   * The newest holder acts as if it had passed its key on `MANY_PASSES` times. It then releases or detaches, and
+   * reports its last fence.
+   */
   pass(_, pick) {
     const claim = pick((each) => isHeld(each) && each.terms.limit === 1 && !each.takeOver);
     if (!claim || claim.fence !== Math.max(...this.fences)) return undefined;
@@ -245,7 +258,9 @@ export class Player {
 
   async read({ instance }, pick) {
     const claim = pick((each) => !hasLapsedLoan(each));
-    const reading = await replyTo((reply) => (claim?.store ?? this.stores[instance]).results.read(this.key, claim, reply));
+    const reading = await replyTo((reply) =>
+      (claim?.store ?? this.stores[instance]).results.read(this.key, claim, reply),
+    );
     if (reading.tag !== 'none' || !claim) return reading;
     const isSameVersion = claim.version === reading.version;
     claim.version = reading.version;

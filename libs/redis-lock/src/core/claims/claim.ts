@@ -230,14 +230,17 @@ function lose(claim: Claim, _state: Held, now: number, { reason }: { reason: Los
   claim.holder?.lost(reason);
 }
 
-/** The holder of a lost key may never release it, so the app keeps the claim in memory no longer than it must. */
+/** Drops a lost claim from `live`. Its holder might never call `release`, and the claim would then stay in memory for good. */
 function untrack({ host, request }: Claim): void {
   host.live.delete(request.id);
 }
 
 // ---- Giving the key up
 
-/** The release is sent however long ago the lease ended. A store whose clock was set back still has the holder. */
+/**
+ * Sends the release however long ago the lease ended, since a store whose clock was set back may still have the holder.
+ * `untrack` may have dropped the claim from `live`, so the claim is put back for as long as the release takes.
+ */
 function leaveAfterLoss(claim: Claim, state: Lost, now: number, plan: ReleasePlan): void {
   claim.host.live.set(claim.request.id, claim);
   leave(claim, state, now, plan);

@@ -37,14 +37,16 @@ export function insideScopes(core: Core, request: LockRequest): LockRequest {
   const scopes = openScopes(core);
   if (scopes.length === 0) return request;
   const { settings } = request;
-  // A refusal from a step is part of the wait, so the call's time limit also covers the release of the keys that it got.
+  // The check is a step, because an error from a step counts as part of the wait. The call's time limit then also covers the
+  // release of the keys that the call has taken by then.
   const proceedUnlessLost = (): typeof PROCEED => {
     refuseAfterLoss(scopes);
     return PROCEED;
   };
   const refusing: Step = { beforeWait: proceedUnlessLost, beforeWork: proceedUnlessLost };
   const work: Work = (lock, call) => {
-    // A later step may have taken its time, and a run without the lock has had no `beforeWork`.
+    // The check is repeated here. A scope may have lost a key while a later step ran, and a call that runs without its lock
+    // (`onUnavailable: 'run'`) skips `beforeWork`.
     refuseAfterLoss(scopes);
     for (const { key, scope } of settings.reentrant ? call.moveToScopes() : []) {
       ScopeStep.restartWaitsFor(scope, key.key);

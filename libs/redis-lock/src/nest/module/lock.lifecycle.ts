@@ -53,7 +53,7 @@ export class LockLifecycle implements App, OnModuleInit {
     try {
       startBootMethods(this.discovery, this.locker);
     } catch (error) {
-      // Nest runs no shutdown hook after a failed boot, and the open connections would be kept up for ever.
+      // Nest runs no shutdown hook after a failed boot, so without this call the store's connections would stay open for ever.
       void this.close();
       throw error;
     }

@@ -63,7 +63,7 @@ export const UNUSED: KeyState = { holders: [], waiters: [], aliveUntil: {}, fenc
 
 export const isSame = (a: Claimant, b: Claimant): boolean => a.claim === b.claim && a.instance === b.instance;
 
-/** Whether the hold still belongs to its claim. Holds of the other kinds have outlasted their claims. */
+/** Whether the hold still belongs to the claim that took it. A `kept`, `token` or `lapsed` hold no longer does. */
 export const hasClaim = ({ kind }: Holder): boolean => kind === 'claim' || kind === 'offer';
 
 /** The fields of a hold that is lent on these terms. */
