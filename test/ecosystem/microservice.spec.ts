@@ -2,7 +2,15 @@ import { expect, test } from '@jest/globals';
 import { Controller, Injectable, Module, UseFilters } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { ClientProxyFactory, MessagePattern, Payload, Transport } from '@nestjs/microservices';
-import { currentLock, Leader, Locked, LockRpcExceptionFilter, LockService, RedisLockModule } from 'nestjs-locked';
+import {
+  currentLock,
+  Leader,
+  Locked,
+  LockedRequest,
+  LockRpcExceptionFilter,
+  LockService,
+  RedisLockModule,
+} from 'nestjs-locked';
 import { firstValueFrom } from 'rxjs';
 import { freePort } from '../../tools/redis-server.js';
 import { afterTest, bootHttpApp, useRedis } from '../support/apps.js';
@@ -20,6 +28,19 @@ class StockController {
   @MessagePattern('stock.unfiltered')
   @Locked('stock:<order.productId>', { wait: 0 })
   async unfiltered(@Payload() order: { productId: number }) {
+    return order.productId;
+  }
+
+  @MessagePattern('stock.once')
+  @UseFilters(LockRpcExceptionFilter)
+  @LockedRequest(() => 'count', { once: true })
+  async once() {
+    return 'ran';
+  }
+
+  @MessagePattern('stock.fingerprinted')
+  @LockedRequest(() => 'count', { once: { fingerprint: 'count' } })
+  async fingerprinted(@Payload() order: { productId: number }) {
     return order.productId;
   }
 }
@@ -46,6 +67,16 @@ test("a handler runs under its lock, and the filter gives the client each error'
     message: 'The lock is busy. Try again later.',
   });
   expect(await rejection(send('stock.deduct', {}))).toMatchObject({ code: 'LOCK_KEY' });
+});
+
+test('@LockedRequest with once needs its own fingerprint, since a message is not HTTP', async () => {
+  const { send } = await boot();
+  expect(await rejection(send('stock.once', {}))).toMatchObject({
+    code: 'LOCK_USAGE',
+    message: expect.stringContaining('"once.fingerprint", since the default reads HTTP requests, not rpc'),
+  });
+  const ask = (productId: number) => send('stock.fingerprinted', { productId });
+  expect([await ask(7), await ask(8)]).toEqual([7, 7]);
 });
 
 test('without the filter, Nest hides the code', async () => {

@@ -383,3 +383,17 @@ describe('what is behind a toJSON()', () => {
     await expect(replayOf(Object.assign(new User(), { balance: unread() }))).rejects.toThrow(/ClassSerializer/);
   });
 });
+
+it.each([
+  [2, 'every class is restored', {}, false],
+  [6, 'a class is lost', new Address(), false],
+  [9, 'a class is lost, and a field differs each time', new Address(), true],
+])('the check serializes a result %i times if %s', async (times, _, part, varies) => {
+  let count = 0;
+  class Counted extends Order {
+    @Transform(() => (count++, varies ? count : 0)) stamp = 0;
+  }
+  const { locks } = await bootApp(setup());
+  await locks.withLock('k', () => new Counted(part), { once: { revive: shallow(Counted) } });
+  expect(count).toBe(times);
+});

@@ -3,7 +3,7 @@ import { expect, it } from '@jest/globals';
 import { Controller, Injectable, Module, Post } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
-import { Leader, LockedRequest, Partitioned, RedisLockModule } from 'nestjs-locked';
+import { createLocks, Leader, LockedRequest, Partitioned, RedisLockModule } from 'nestjs-locked';
 import { useTestLocks } from 'nestjs-locked/testing';
 import { letMistakesHappen } from '../library/probes.js';
 import { afterTest, bootApp, bootHttpApp, connect, useRedis } from '../support/apps.js';
@@ -34,6 +34,24 @@ it('the boot does not wait for an election', async () => {
   expect(started).not.toContain('relay');
   await holder.release();
   await until(() => started.includes('relay'));
+});
+
+it('a partition starts only after the last bootstrap hook', async () => {
+  let startedEarly: string[] | undefined;
+  const hookOf = ({ started }: Loops) => ({
+    onApplicationBootstrap: () => letMistakesHappen().then(() => (startedEarly = [...started])),
+  });
+  const providers = [Loops, { provide: 'hook', inject: [Loops], useFactory: hookOf }];
+  const { app } = await bootApp(RedisLockModule.forTesting(), { providers });
+  await until(() => app.get(Loops).started.includes('a'));
+  expect(startedEarly).toEqual([]);
+});
+
+it("an app's scope does not keep the locks of createLocks()", async () => {
+  const { locks } = await bootApp({ connection: redis.url });
+  await using standalone = createLocks({ connection: redis.url });
+  const afterwards = () => standalone.withLock('alone', () => {}).then(() => locks.inspect('alone'));
+  expect(await locks.holdLocks(afterwards)).toBeNull();
 });
 
 it('under useTestLocks, leaders and partitions start only in an app that has the lock module', async () => {

@@ -1,8 +1,9 @@
 import { hostname } from 'node:os';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
-import { readArguments } from '../../libs/redis-lock/src/cli/arguments.js';
+import { type Invocation, readArguments } from '../../libs/redis-lock/src/cli/arguments.js';
 import { execute } from '../../libs/redis-lock/src/cli/execute.js';
 import { eviction, table } from '../../libs/redis-lock/src/cli/output.js';
+import { RedisTarget } from '../../libs/redis-lock/src/cli/redis-target.js';
 import { keyIn } from '../../libs/redis-lock/src/keys/key-spaces.js';
 import { moduleSettings } from '../../libs/redis-lock/src/settings/module-settings.js';
 import { connectRedis } from '../../libs/redis-lock/src/store/redis/connect.js';
@@ -291,6 +292,15 @@ test('help needs no Redis, and names every command and option', async () => {
   );
   expect([await output(['list', '-h']), await output(['help'])]).toEqual([help, help]);
 });
+
+// A target connects only when it is used, so this reads the address and never reaches it.
+test.each([{}, { REDIS_URL: '' }])(
+  'the address is 127.0.0.1:6379 without --url, in the environment %j',
+  (variables) => {
+    const { status, options } = new RedisTarget(readArguments(['list'], variables) as Invocation)['client'];
+    expect([status, options.host, options.port]).toEqual(['wait', '127.0.0.1', 6379]);
+  },
+);
 
 test('a process ends with the status 2 for a bad argument, and prints that as an error', async () => {
   const stderr = 'nestjs-locked: release needs a key. See --help.\n';

@@ -117,6 +117,7 @@ describe.each(PLATFORMS)('a route with once on %s', (platform) => {
     const refused = [await post('order', '{}', nameless)];
     // Fastify turns such a body away by itself.
     if (platform === 'express') refused.push(await post('order', 'bytes', { 'content-type': 'image/png' }));
+    if (platform === 'express') refused.push(await post('order', '--b--', { 'content-type': 'multipart/form-data' }));
     for (const [, , body] of refused) expect(body).toMatchObject({ message: expect.stringContaining('fingerprint') });
     expect(seen).not.toContain('handler');
     const [, , answer] = await post('own', '{}', nameless);

@@ -3,7 +3,7 @@ import { describe, expect, it } from '@jest/globals';
 import { keyIn } from '../../../libs/redis-lock/src/keys/key-spaces.js';
 import { messagesOn } from '../../library/messages.js';
 import { advance, ending, FAILS, follow, type Instance, nothing, now, REFUSED, replyAfter } from './stage.js';
-import { runAfter, start, wipe } from './stage.js';
+import { forEver, runAfter, SILENT, start, wipe } from './stage.js';
 
 const RECORDS = keyIn('window', 'job');
 const tick = ({ locks }: Instance, options = {}) =>
@@ -25,6 +25,16 @@ describe('a call of a job', () => {
     wipe('job');
     await advance(100);
     expect([call, slow.store.timesOf('acquire', RECORDS)]).toEqual([{ at: 100, value: undefined }, []]);
+  });
+
+  it('skips after a run whose process has died, until the window is over', async () => {
+    const [dead, other] = [start(), start()];
+    for (const verb of ['renew', 'release']) dead.store.on(verb, SILENT, { key: 'job' });
+    follow(dead.locks.onOneInstance('job', forEver, { window: '10s', lease: 1000 }));
+    await advance(9000);
+    expect(await ending(tick(other))).toEqual({ at: 9000, value: undefined });
+    await advance(1000);
+    expect((await ending(tick(other))).value).toBe('ran');
   });
 
   it('goes by the latest of several records', async () => {
@@ -90,6 +100,29 @@ describe('a call of a job', () => {
     await advance(9000 - now());
     expect([await recordsIn(slow), slow.store.timesOf('acquire', RECORDS).filter((at) => at > 6000)]).toEqual([[], []]);
     expect((await ending(tick(start()))).value).toBe('ran');
+  });
+
+  it.each([0, 1, 2, 3, 4, 6])('withdraws a record that is granted %i microtasks before its wait ends', async (lead) => {
+    const slow = start();
+    let grant: (() => void) | undefined;
+    slow.store.on('acquire', (run, answered) => run((...reply) => (grant = () => answered(...reply))), {
+      key: RECORDS,
+    });
+    // The stage lets promises settle between two timers, so the reply comes from inside the timer that ends the wait.
+    const { env } = slow.locker;
+    const setTimer = env.setTimer.bind(env);
+    async function grantAndRing(ring: () => void) {
+      grant?.();
+      grant = undefined;
+      for (let count = 0; count < lead; count++) await Promise.resolve();
+      ring();
+    }
+    env.setTimer = (ms, ring) => setTimer(ms, () => (now() === 5900 ? void grantAndRing(ring) : ring()));
+    const { at, value } = await ending(tick(slow));
+    await advance(1000);
+    // Whichever wins the race, the window has exactly one run.
+    const values = [value, (await ending(tick(start()))).value];
+    expect([at, values.filter(Boolean)]).toEqual([5900, ['ran']]);
   });
 
   describe('that loses the key while its record is on the way', () => {
