@@ -20,6 +20,8 @@ const RECOVERY_MS = 1000;
 /** A request that arrives late is undone by a release that is repeated each second. */
 const UNDO_MS = 1500;
 const DEAD_WAITERS_MS = 3000;
+/** A waiter whose place was lost with Redis's data may only notice when it next refreshes it, at its second heartbeat. */
+const LOST_PLACE_MS = 1300;
 
 const isAbsent = (world: World, process: SimulatedProcess | undefined, recovery: number): boolean =>
   !process || process.isGone || process.state === 'closed' || process.troubles.until + recovery > world.now;
@@ -103,7 +105,8 @@ export function progress(world: World): Rule {
       const from = Math.max(state.roomSince, call.askedAt, call.process.troubles.until, world.store.caughtUpAt);
       const isSmooth = state.expiredAt < from && world.troubledUntil + 2 * RECOVERY_MS < from;
       const atOnce = world.plan.pubSub === 'works' ? 10 + 4 * world.moment : 250;
-      const allowed = state.deadAt >= from ? DEAD_WAITERS_MS : isSmooth ? atOnce : RECOVERY_MS;
+      const afterFault = world.store.forgotAt >= call.askedAt ? LOST_PLACE_MS : RECOVERY_MS;
+      const allowed = state.deadAt >= from ? DEAD_WAITERS_MS : isSmooth ? atOnce : afterFault;
       if (now - Math.max(from, state.lateSignAt) > allowed && !isOld(call)) {
         world.violation('progress', `${key} has had room for ${ms(now - from)}, and ${call.name} still waits.`);
       }
