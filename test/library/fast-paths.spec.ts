@@ -33,7 +33,8 @@ const observed = (script: string) => `
       return string.find(key, 'deaf') and 0 or 1
     end
   end
-  local redis = { call = onTestClock(server.call), pcall = onTestClock(server.pcall) }
+  -- The mutation tool's probes write to the log.
+  local redis = { call = onTestClock(server.call), pcall = onTestClock(server.pcall), log = server.log }
   local reply = (function() ${script} end)()
 
   local keys = {}
