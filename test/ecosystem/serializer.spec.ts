@@ -140,6 +140,13 @@ describe('a lost class that changes the answer is not stored', () => {
   class MaskedForGuests {
     @Transform(() => '***', { groups: ['guest'] }) token = SECRET;
   }
+  class AsksIfGuest {
+    @Transform(({ value, options }) => (options.groups?.includes('guest') ? '***' : value)) token = SECRET;
+  }
+  class SearchesForGuest {
+    @Transform(({ value, options }) => (options.groups?.some((group) => group === 'guest') ? '***' : value))
+    token = SECRET;
+  }
   class WithGetter {
     @Expose() get total() {
       return 3;
@@ -166,6 +173,8 @@ describe('a lost class that changes the answer is not stored', () => {
     [Renamed, {}],
     [Masked, {}],
     [MaskedForGuests, { groups: ['guest'] }],
+    [AsksIfGuest, { groups: ['guest'] }],
+    [SearchesForGuest, { groups: ['guest'] }],
     [WithGetter, {}],
     [Converted, {}],
     [Typed, {}],

@@ -225,12 +225,11 @@ describe('on a Cluster with a password', () => {
     expect(await aborted(first.lock.signal)).toMatchObject({ reason: 'forced' });
   });
 
-  test('a missing --cluster and a wrong password are named', async () => {
+  test('a missing --cluster is named by every node, whichever slots it has, and so is a wrong password', async () => {
     const wrong = withPassword(cluster.servers[0].url, 's3cret-but-wrong');
-    expect(
-      await Promise.all([failure(1, ['list', '--url', url]), failure(1, ['list', '--cluster', '--url', wrong])]),
-    ).toEqual([
-      expect.stringMatching(/:\d+ is a node of a Cluster\. Add --cluster\.$/),
+    const asOneServer = cluster.servers.map((server) => failure(1, ['list', '--url', withPassword(server.url)]));
+    expect(await Promise.all([...asOneServer, failure(1, ['list', '--cluster', '--url', wrong])])).toEqual([
+      ...asOneServer.map(() => expect.stringMatching(/:\d+ is a node of a Cluster\. Add --cluster\.$/)),
       expect.stringContaining('WRONGPASS'),
     ]);
   });

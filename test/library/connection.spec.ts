@@ -149,6 +149,10 @@ describe('"connection"', () => {
   // Nothing connects here: these are the options that a connection would be made with.
   it.each<[unknown, object]>([
     [{}, { host: '127.0.0.1', port: 6379, tls: undefined }],
+    [{ password: 'hunter2' }, { host: '127.0.0.1', port: 6379, password: 'hunter2' }],
+    // Options that have a part of an address get the rest from ioredis, as the app's own client would.
+    [{ port: 6380 }, { host: 'localhost', port: 6380 }],
+    [{ host: 'example.test' }, { host: 'example.test', port: 6379 }],
     ['example.test:6380', { host: 'example.test', port: 6380, family: 0, tls: undefined }],
     ['redis://undefined.test:65535?family=6', { host: 'undefined.test', port: 65_535, family: 6 }],
     ['redis://dev-null:1', { host: 'dev-null', port: 1 }],

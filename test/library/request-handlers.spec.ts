@@ -160,6 +160,22 @@ describe.each(PLATFORMS)('a handler with @LockedRequest on %s', (platform) => {
   });
 });
 
+it('@LockedRequest on a controller leaves its methods that are no routes as they are', async () => {
+  @Controller()
+  @LockedRequest('k')
+  class Shop {
+    @Get()
+    buy() {}
+
+    priceOf() {}
+  }
+  const methods = () => Object.getOwnPropertyDescriptors(Shop.prototype);
+  const { buy, priceOf } = methods();
+  await bootApp({ connection: redis.url }, { controllers: [Shop] });
+  expect(methods().buy.value).not.toBe(buy.value);
+  expect(methods().priceOf.value).toBe(priceOf.value);
+});
+
 describe('a handler with @LockedRequest on another transport', () => {
   // prettier-ignore
   @Injectable()

@@ -443,6 +443,26 @@ describe('a scope', () => {
     });
   });
 
+  it('does not inherit a key from a scope that is under a call with reentrant: false', async () => {
+    const { locks } = start();
+    const inner = () => locks.holdLocks(() => locks.withLock('k', nothing));
+    const scope = locks.holdLocks(async () => {
+      await locks.withLock('k', inner, { reentrant: false });
+      return locks.inspect('k');
+    });
+    expect(await ending(scope)).toEqual({ at: 0, value: null });
+  });
+
+  it('makes calls look for scopes only until the last one has ended, in success or in failure', async () => {
+    const { locks, locker } = start();
+    const seen = [locker.hasOpenScopes];
+    await locks.holdLocks(async () => {
+      await rejection(locks.holdLocks(() => Promise.reject(new Error('failed'))));
+      seen.push(locker.hasOpenScopes);
+    });
+    expect([...seen, locker.hasOpenScopes]).toEqual([false, true, false]);
+  });
+
   it('does not keep the keys of another app that has a scope of its own open', async () => {
     const [one, two] = [start(), start()];
     void two.locks.holdLocks(forEver);

@@ -46,6 +46,18 @@ describe('a cycle', () => {
     expect(two.store.takeVerbs()).toEqual(Array(8).fill('inspect'));
   });
 
+  it.each([0, 3000])('is not taken for another of the same size that began %i ms before it', async (delay) => {
+    const [one, two] = [start(PATIENT), start(PATIENT)];
+    const found = messagesOn('deadlock');
+    const cross = (x: string, y: string) => [chain(one, x, [y]), chain(two, y, [x])];
+    cross('a', 'b');
+    await advance(delay);
+    cross('c', 'd');
+    await advance(5000);
+    expect(found).toHaveLength(2);
+    expect(found).toEqual(expect.arrayContaining([{ keys: ['a', 'b'] }, { keys: ['c', 'd'] }]));
+  });
+
   it('is broken at the newest holder, whose error names the holder of the key that it waited for', async () => {
     const [one, two] = [start(FAIL), start(FAIL)];
     const calls = [chain(one, 'b', ['a'], { name: 'older' }), chain(two, 'a', ['b'], { name: 'newer' })];
@@ -162,6 +174,24 @@ describe('a cycle', () => {
       chain(two, 'b', [...right, 'a']);
       await advance(3000);
       expect(found).toEqual([{ keys: ['a', 'b'] }]);
+    });
+
+    it.each([
+      [32, 'the longest', (alike: string[]) => [...alike, 'x']],
+      [33, 'one for all that are alike', (alike: string[]) => [alike[0], 'x', 'y']],
+    ])('shows, after a reading of %i keys, %s', async (count, _, expected) => {
+      const [one, others] = [start(PATIENT), start(PATIENT)];
+      // The reading has these keys and "end". The waits for "x" and "y" come later, and no reading has them.
+      const alike = numbered('w', count - 1);
+      await hold(others.locks, ['end', 'x', 'y']);
+      chain(others, alike, ['end']);
+      const want = (keys: string[], delay: number) =>
+        keys.map((key) => pause(delay).then(() => one.locks.withLock(key, nothing)));
+      follow(one.locks.withLock('a', () => Promise.all([...want(alike, 10), ...want(['x', 'y'], 2000)])));
+      await advance(2500);
+      one.store.on('inspect', REFUSED);
+      await advance(1500);
+      expect((await shownBy(others, 'a')).toSorted()).toEqual(expected(alike));
     });
 
     it('shows one wait for all those whose holders wait for the same, and then the longest', async () => {
