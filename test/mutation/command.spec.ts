@@ -15,6 +15,7 @@ export const unused = (): boolean => true;
 `;
 const SPEC = `import { expect, it } from '@jest/globals';
 import { isLate } from './late.js';
+it.each([1, 2, 3, 4, 5, 6])('is quick %i', (ms) => void isLate(ms));
 it('knows (what) is late', () => expect([isLate(5), isLate(15)]).toEqual([false, true]));
 it('is broken', () => expect(isLate(10)).toBe('never'));
 `;
@@ -72,6 +73,7 @@ itWithIsolation(
     expect(output).toMatch(
       /SURVIVED, since no test reaches it\n(.*\n)+\+export const unused = \(\): boolean => false;/,
     );
+    expect(output).toContain('SURVIVED 7 of the 7 tests that reach it');
     expect(output).toMatch(/\nmutants=7 caught=4 survived=3\n$/);
     expect(status).toBe(0);
     expect(readFileSync(join(project, 'libs/redis-lock/src/late.ts'), 'utf8')).toBe(SOURCE);

@@ -32,7 +32,7 @@ async function mutate(args: Arguments): Promise<void> {
   console.log(report(state, run.sources));
 }
 
-// The copies are removed as the process exits. A check that the signal has ended must not be judged.
+// Ctrl-C also ends the running checks. Exiting at once keeps their failures from counting as catches, and removes the copies.
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(2));
 try {
   const args = parseArguments(process.argv.slice(2));

@@ -33,7 +33,10 @@ export function report(state: State, sources: Sources): string {
   return [
     '',
     ...diffs,
-    ...unsteady.map((name) => `This failure did not hold up, and was not counted: ${name}`),
+    ...unsteady.map(
+      (name) =>
+        `This test did not fail again with the mutant, or also failed without it, so it caught nothing: ${name}`,
+    ),
     `mutants=${judged.length} caught=${judged.length - survivors.length} survived=${survivors.length}`,
   ].join('\n');
 }

@@ -36,7 +36,7 @@ const fileIn = (folder: string): string => join(folder, 'state.json');
 export const loadState = (folder: string): State | undefined =>
   existsSync(fileIn(folder)) ? (JSON.parse(readFileSync(fileIn(folder), 'utf8')) as State) : undefined;
 
-/** It takes one rename, so a run that is killed leaves a whole file. */
+/** The new state replaces the old by a rename, so a run that is killed never leaves half a file. */
 export function saveState(folder: string, state: State): void {
   writeFileSync(`${fileIn(folder)}.new`, JSON.stringify(state));
   renameSync(`${fileIn(folder)}.new`, fileIn(folder));

@@ -8,12 +8,18 @@ type Place = Pick<Mutant, 'file' | 'start' | 'end'>;
 
 const PROBE_MODULE = `${LIBRARY}/mutation-probe`;
 
-/** A probe on a hot path writes once in 2 ms at most. Fake timers leave the imported `performance` alone. */
+/**
+ * A probe on a hot path writes once in 2 ms at most. That limit starts anew with each test, since a whole test can take
+ * less. Fake timers leave the imported `performance` alone.
+ */
 const probeModule = (log: string): string => `
 import { appendFileSync } from 'node:fs';
 import { performance as clock } from 'node:perf_hooks';
 const writtenAt: number[] = [];
+let lastTest: string | undefined;
 export function mutationProbe(index: number): void {
+  const test = (globalThis as any)[Symbol.for('$$jest-matchers-object')]?.state.currentTestName;
+  if (test !== lastTest) [lastTest, writtenAt.length] = [test, 0];
   if (clock.now() - writtenAt[index] < 2) return;
   appendFileSync(${JSON.stringify(log)}, 'probe ' + index + '\\n');
   writtenAt[index] = clock.now();

@@ -10,7 +10,7 @@ import { type Survey, surveyOf } from './survey-log.js';
 
 const LONGEST_CHECK_SECONDS = 900;
 
-/** A script that stands for Redis's binary, and adds the server's log to the copy's. */
+/** Writes a script that starts Redis and also appends the server's output to the copy's log, where the Lua's probes belong. */
 async function loggingRedis(copy: Copy): Promise<string> {
   const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
   const script = join(copy.root, 'logging-redis');
