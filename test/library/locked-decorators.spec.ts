@@ -6,7 +6,7 @@ import { Cron, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { currentLock, Locked } from 'nestjs-locked';
 import { bootApp, bootHttpApp, logged, useRedis } from '../support/apps.js';
 import { until } from '../support/waiting.js';
-import { letMistakesHappen, Section, together } from './probes.js';
+import { Section, together } from './probes.js';
 
 const redis = useRedis();
 
@@ -141,18 +141,16 @@ describe('@Locked above a decorator that has already redefined the property', ()
   });
 });
 
-describe('a 5 ms cron job on replicas whose timers are 300 ms apart', () => {
+describe('a short cron job whose tick comes to each replica after the run on the last has ended', () => {
   it.each([
-    { minHold: 60_000, repeats: false },
-    { minHold: 0, repeats: true },
-  ])('runs more than once with a minHold of $minHold ms: $repeats', async ({ minHold, repeats }) => {
+    { minHold: 60_000, runs: 1 },
+    { minHold: 0, runs: 3 },
+  ])('runs on $runs of 3 replicas with a minHold of $minHold ms', async ({ minHold, runs }) => {
     const section = new Section();
-    const firstTick = Date.now() + 1000;
-    const jobs: { lastDate(): Date | null }[] = [];
-    for (const skew of [0, 300, 600]) {
+    for (let replica = 0; replica < 3; replica++) {
       @Injectable()
       class Reports {
-        @Cron(new Date(firstTick + skew), { name: 'report' })
+        @Cron('* * * * * *', { name: 'report', disabled: true, waitForCompletion: true })
         @Locked(`report:${minHold}`, { wait: 0, minHold, onBusy: 'skip' })
         async send() {
           await section.visit(5);
@@ -160,11 +158,9 @@ describe('a 5 ms cron job on replicas whose timers are 300 ms apart', () => {
       }
       const metadata = { imports: [ScheduleModule.forRoot()], providers: [Reports] };
       const { app } = await bootApp({ connection: redis.url }, metadata);
-      jobs.push(app.get(SchedulerRegistry).getCronJob('report'));
+      await app.get(SchedulerRegistry).getCronJob('report').fireOnTick();
     }
-    await until(() => jobs.every((job) => job.lastDate()) && section.visits >= (repeats ? 2 : 1));
-    await letMistakesHappen();
-    expect(section.visits > 1).toBe(repeats);
+    expect(section.visits).toBe(runs);
     expect(logged).toEqual([]);
   });
 });
