@@ -2,7 +2,7 @@ import { ERRAND_KEYS } from '../../errands/errand.js';
 import { marker } from '../../markers.js';
 import type { Call, Hold } from '../../workload/call.js';
 import type { World } from '../../world/world.js';
-import { backersOf, type Rule } from '../rule.js';
+import { backersOf, holdersOf, mayKeepAfterStoredResult, type Rule } from '../rule.js';
 
 const FOUND_WITHIN_MS = 3000;
 /** How old the readings behind a report may be, without faults and with them. */
@@ -46,17 +46,31 @@ export function deadlocks(world: World): Rule {
     // An errand judges the reports about its own keys.
     if (keys.every((key) => key.startsWith(ERRAND_KEYS))) return;
     const since = now - (world.troubledUntil > now - STALE_AFTER_FAULTS_MS ? STALE_AFTER_FAULTS_MS : STALE_MS);
-    const waits = calls.filter(
-      (call) => Math.min(call.startedAt, call.settledAt) > since && call.keys.some((key) => keys.includes(key)),
-    );
-    // A call with several keys holds some while it waits for the next.
-    const isBlocked = (holder: Call): boolean =>
-      waits.some((wait) => wait.isUnder(holder) && (wait !== holder || wait.keys.length > 1));
+    const waits = calls.filter((call) => Math.min(call.startedAt, call.settledAt) > since);
+    /** The calls that have re-entered the same hold as `wait` does, and so may have the turn that it waits for. */
+    const rivalsForTurn = (wait: Call): Call[] =>
+      wait.keys
+        .flatMap((key) => wait.outerHolds(key).flatMap(({ family }) => family.map(({ call }) => call)))
+        .filter((call) => call.endedAt > since && !wait.isUnder(call));
+    /** Whether a call under `holder` waits for a key of the cycle, or for the turn of a call that does. */
+    function isBlocked(holder: Call, seen: Set<Call> = new Set()): boolean {
+      if (seen.has(holder)) return false;
+      seen.add(holder);
+      // A call with several keys holds some while it waits for the next.
+      const ownWaits = waits.filter((wait) => wait.isUnder(holder) && (wait !== holder || wait.keys.length > 1));
+      return ownWaits.some(
+        (wait) =>
+          wait.keys.some((key) => keys.includes(key)) || rivalsForTurn(wait).some((rival) => isBlocked(rival, seen)),
+      );
+    }
     const mayEnd = ({ root, family }: Hold): boolean =>
       root.call.startedAt < since && !family.some(({ call }) => isBlocked(call)) && backersOf(world, root).length > 0;
     for (const key of keys) {
       reportedAt.set(key, now);
-      if (!calls.some((call) => call.keys.includes(key) && isBlocked(call))) violation(`No holder of ${key} waits.`);
+      const hasBlockedHolder = calls.some((call) => call.keys.includes(key) && isBlocked(call));
+      // No call stands for a key that is kept in this way, so the rule cannot see that its scope waits.
+      const isKeptUnseen = holdersOf(world, key).some(({ process }) => mayKeepAfterStoredResult(world, process, key));
+      if (!hasBlockedHolder && !isKeptUnseen) violation(`No holder of ${key} waits.`);
       const holds = world.holdsOn(key);
       if (holds.some(({ call }) => call.isKeeper)) world.reach(THROUGH_A_SCOPE);
       const free = holds.find(mayEnd);
