@@ -371,8 +371,8 @@ describe('a lease', () => {
 });
 
 describe('a release', () => {
-  it('keeps its caller for 0.75 s, and then goes on for one lease without keeping the process alive', async () => {
-    const { locks, store, keepsProcessAlive, timerCount } = start();
+  it('keeps its caller for 0.75 s, and then goes on without keeping the process alive', async () => {
+    const { locks, store, keepsProcessAlive } = start();
     store.on('release', FAILS);
     const call = follow(locks.withLock('k', () => 'ran', { lease: 2000 }));
     await advance(749);
@@ -380,13 +380,31 @@ describe('a release', () => {
     await advance(1);
     expect([call, keepsProcessAlive()]).toEqual([{ at: 750, value: 'ran' }, false]);
     await advance(1250);
-    expect([store.timesOf('release'), timerCount()]).toEqual([[0, 10, 30, 70, 150, 310, 630, 1030, 1430, 1830], 0]);
+    expect(store.timesOf('release')).toEqual([0, 10, 30, 70, 150, 310, 630, 1030, 1430, 1830]);
   });
 
-  it('is tried for those 0.75 s even if the lease is shorter', async () => {
-    const { locks, store } = start();
+  it.each([
+    [200, 10_000],
+    [20_000, 20_000],
+  ])('with a lease of %i ms is tried for %i ms', async (lease, triedFor) => {
+    const { locks, store, timerCount } = start();
     store.on('release', FAILS);
-    expect((await ending(locks.withLock('k', nothing, { lease: 200 }))).at).toBe(750);
+    expect((await ending(locks.withLock('k', nothing, { lease }))).at).toBe(750);
+    await advance(triedFor - 750);
+    expect(store.timesOf('release').at(-1)).toBeGreaterThan(triedFor - 400);
+    expect(timerCount()).toBe(0);
+  });
+
+  it('takes a waiter out of the queue after an outage that is longer than its lease', async () => {
+    const [holder, { locks, store }] = [start(), start()];
+    await hold(holder.locks, 'k');
+    store.on('release', FAILS);
+    await ending(locks.withLock('k', nothing, { lease: 100, wait: 50 }));
+    await advance(2000);
+    expect((await locks.inspect('k'))!.waiting).toBe(1);
+    store.heal();
+    await advance(400);
+    expect((await locks.inspect('k'))!.waiting).toBe(0);
   });
 
   it('is not repeated after a refusal', async () => {

@@ -19,6 +19,8 @@ import {
 const RECOVERY_MS = 1000;
 /** A request that arrives late is undone by a release that is repeated each second. */
 const UNDO_MS = 1500;
+/** A release that fails is repeated for at least this long. */
+const RELEASE_RETRY_MS = 10_000;
 const DEAD_WAITERS_MS = 3000;
 /** A waiter whose place was lost with Redis's data may only notice when it next refreshes it, at its second heartbeat. */
 const LOST_PLACE_MS = 1300;
@@ -127,7 +129,7 @@ export function progress(world: World): Rule {
 const abandonedWaits = (world: World, key: string, process: SimulatedProcess): number =>
   world.calls.filter((call) => {
     if (call.process !== process || call.lock || !call.keys.includes(key) || world.open.has(call)) return false;
-    const triedFor = Math.max(call.lease, RELEASE_PATIENCE_MS);
+    const triedFor = Math.max(call.lease, RELEASE_RETRY_MS);
     return process.troubles.exceed(triedFor, 0, call.settledAt, call.settledAt + triedFor);
   }).length;
 

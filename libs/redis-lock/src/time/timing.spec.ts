@@ -43,6 +43,10 @@ describe('a caller whose work is done', () => {
   it('has its release repeated several times while a stray request may still arrive', () => {
     expect(3 * ms.STRAY_RELEASE_PAUSE_MS).toBeLessThan(ms.STRAY_REQUEST_MS);
   });
+
+  it('has its release given up only after it has stopped waiting, and once no stray request can arrive', () => {
+    expect(Math.max(ms.DETACH_PATIENCE_MS, ms.STRAY_REQUEST_MS)).toBeLessThanOrEqual(ms.RELEASE_RETRY_MS);
+  });
 });
 
 describe('silence', () => {

@@ -27,6 +27,12 @@ export const RELEASE_PATIENCE_MS = 750;
 /** The same for `detach`, which fails without a confirmation and therefore waits longer. */
 export const DETACH_PATIENCE_MS = 2000;
 
+/**
+ * A release that fails is sent again for its lease, and at least for this long. A place in a queue can outlast a short
+ * lease, and would hold up the waiters behind it when its turn comes.
+ */
+export const RELEASE_RETRY_MS = 10_000;
+
 /** The pause before a failed request is sent again doubles from the first of these to the second. */
 export const FIRST_RETRY_MS = 10;
 export const LONGEST_RETRY_MS = 400;

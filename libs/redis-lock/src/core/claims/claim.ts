@@ -3,7 +3,7 @@ import type { ClaimStore } from '../../store/lock-store.js';
 import type { Grant, ReleaseOrder, Request } from '../../store/protocol.js';
 import type { Environment } from '../../time/environment.js';
 import { backoff } from '../../time/retry.js';
-import { STRAY_RELEASE_PAUSE_MS, STRAY_REQUEST_MS } from '../../time/timing.js';
+import { RELEASE_RETRY_MS, STRAY_RELEASE_PAUSE_MS, STRAY_REQUEST_MS } from '../../time/timing.js';
 import type { ChurningMap } from '../churning-map.js';
 import type { Failure, Refusal, ReleaseOutcome } from '../interface.js';
 import type { ListNode } from '../linked-list.js';
@@ -269,8 +269,7 @@ function continueRelease(claim: Claim, state: Releasing, now: number): void {
   const { host, request } = claim;
   const { plan, beganAt } = state;
   // After a lease a holder has expired, and a waiter is released if its turn comes. So a hopeless release can stop.
-  const giveUpAt =
-    beganAt + Math.max(request.terms.lease, claim.storeMayHave === 'stray' ? STRAY_REQUEST_MS : plan.patience);
+  const giveUpAt = beganAt + Math.max(request.terms.lease, RELEASE_RETRY_MS);
   if (now >= giveUpAt) return finish(claim, state);
   if (now >= beganAt + plan.patience) stopWaitingForRelease(claim, plan);
   if (state.sendAt !== 'in-flight' && now >= state.sendAt) {
