@@ -116,43 +116,17 @@ describe('a cycle', () => {
     expect([await shownBy(two, 'a'), call, lines]).toEqual([['b'], {}, []]);
   });
 
-  describe('that is part of a larger one', () => {
-    /** "a" and "b" wait for each other. "a" also waits for "c", whose holder is to wait for "a". */
-    function crossBesideC(options: typeof PATIENT) {
-      chain(start(options), 'a', ['b', 'c']);
-      return chain(start(options), 'b', ['a']);
-    }
-
-    it('is broken within 3 s although an instance of the larger one has died', async () => {
-      const dead = start(FAIL);
-      chain(dead, 'c', ['a']);
-      const call = crossBesideC(FAIL);
-      await advance(1100);
-      dead.store.on('renew', FAILS);
-      await advance(1900);
-      expect(call).toMatchObject({ error: { deadlock: ['a', 'b'] } });
-    });
-
-    it('is logged once within 3 s although the larger one goes through the key of a token', async () => {
-      const borrower = start(PATIENT);
-      const { locks } = borrower;
-      const found = messagesOn('deadlock');
-      const token = await (await locks.acquire('c')).detach(3_600_000);
-      follow(locks.withToken(token, () => pause(10).then(() => locks.withLock('a', nothing))));
-      crossBesideC(PATIENT);
-      await advance(3000);
-      expect([await shownBy(borrower, 'c'), found]).toEqual([['a'], [{ keys: ['a', 'b'] }]]);
-      await advance(5000);
-      expect(found).toHaveLength(1);
-    });
-
-    it('is reported only as part of the larger one if all holders renew', async () => {
-      const found = messagesOn('deadlock');
-      chain(start(PATIENT), 'c', ['a']);
-      crossBesideC(PATIENT);
-      await advance(8000);
-      expect(found).toEqual([{ keys: ['a', 'b', 'c'] }]);
-    });
+  it('that shares a key with the cycle of a dead instance is found once the lease of that instance has ended', async () => {
+    const dead = start(FAIL);
+    chain(dead, 'c', ['a'], { lease: 5000 });
+    chain(start(FAIL), 'a', ['b', 'c']);
+    const call = chain(start(FAIL), 'b', ['a']);
+    await advance(1100);
+    dead.store.on('renew', FAILS);
+    await advance(4900);
+    expect(call).toEqual({});
+    await advance(1500);
+    expect(call.error.deadlock).toEqual(expect.arrayContaining(['a', 'b']));
   });
 
   it('is found after an outage, which the detector does not report', async () => {

@@ -1,10 +1,12 @@
 import { ERRAND_KEYS } from '../../errands/errand.js';
 import { marker } from '../../markers.js';
-import type { Call, Hold } from '../../workload/call.js';
+import { Call, chainOf, type Hold } from '../../workload/call.js';
 import type { World } from '../../world/world.js';
 import { backersOf, holdersOf, mayKeepAfterStoredResult, type Rule } from '../rule.js';
 
 const FOUND_WITHIN_MS = 3000;
+/** A wait is shown after a second, on a clock that may be 1% fast. */
+const SHOWN_AFTER_MS = 990;
 /** How old the readings behind a report may be, without faults and with them. */
 const [STALE_MS, STALE_AFTER_FAULTS_MS] = [800, 30_000];
 
@@ -40,6 +42,14 @@ export function deadlocks(world: World): Rule {
     return undefined;
   }
 
+  /** Whether a `withToken` has lately shown a wait. It may be in a larger cycle, which hides those that share its keys. */
+  const mayBeHidden = (): boolean =>
+    world.calls.some((call) => {
+      const waitedUntil = Math.min(call.startedAt, call.settledAt, world.now);
+      const wasShown = waitedUntil > call.askedAt + SHOWN_AFTER_MS && waitedUntil > world.now - FOUND_WITHIN_MS;
+      return wasShown && chainOf(call.outer).some((frame) => frame instanceof Call && frame.plan.by === 'withToken');
+    });
+
   world.listen<{ keys: string[] }>('deadlock', ({ keys }) => {
     const { now, calls } = world;
     world.history.tell(world.running!.name, `reports a deadlock of ${keys.join(' and ')}`);
@@ -47,7 +57,7 @@ export function deadlocks(world: World): Rule {
     if (keys.every((key) => key.startsWith(ERRAND_KEYS))) return;
     const since = now - (world.troubledUntil > now - STALE_AFTER_FAULTS_MS ? STALE_AFTER_FAULTS_MS : STALE_MS);
     const waits = calls.filter((call) => Math.min(call.startedAt, call.settledAt) > since);
-    /** The calls that have re-entered the same hold as `wait` does, and so may have the turn that it waits for. */
+    /** The recent calls, outside the chain of `wait`, that share a hold which it re-enters. One may have the turn that it waits for. */
     const rivalsForTurn = (wait: Call): Call[] =>
       wait.keys
         .flatMap((key) => wait.outerHolds(key).flatMap(({ family }) => family.map(({ call }) => call)))
@@ -68,7 +78,7 @@ export function deadlocks(world: World): Rule {
     for (const key of keys) {
       reportedAt.set(key, now);
       const hasBlockedHolder = calls.some((call) => call.keys.includes(key) && isBlocked(call));
-      // No call stands for a key that is kept in this way, so the rule cannot see that its scope waits.
+      // A scope of format 2 may keep a key after a stored result. No call stands for that hold, so the rule cannot see its waits.
       const isKeptUnseen = holdersOf(world, key).some(({ process }) => mayKeepAfterStoredResult(world, process, key));
       if (!hasBlockedHolder && !isKeptUnseen) violation(`No holder of ${key} waits.`);
       const holds = world.holdsOn(key);
@@ -94,7 +104,7 @@ export function deadlocks(world: World): Rule {
         const cycle = cycleFrom(wait.keys[0], waits);
         const formedAt = Math.max(...(cycle ?? []).map((call) => (call.isWorking ? call.startedAt : 0)));
         if (!cycle || formedAt + FOUND_WITHIN_MS > world.now) continue;
-        if (!cycle.some(({ keys }) => keys.some((key) => reportedAt.get(key)! > formedAt))) {
+        if (!cycle.some(({ keys }) => keys.some((key) => reportedAt.get(key)! > formedAt)) && !mayBeHidden()) {
           violation(`${cycle.map(({ name }) => name).join(', ')} wait in a cycle, which nobody has reported.`);
         }
       }

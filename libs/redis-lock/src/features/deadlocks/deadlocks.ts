@@ -19,14 +19,12 @@ const READING_PAUSE_PER_KEY_MS = 0.25;
 const KEYS_AT_ONCE = 256;
 /** A lease that ends this much later than before has been renewed. Less may be the rounding of a holder's two times. */
 const RENEWED_BY_MS = 20;
-/** A live instance notices a cycle within two ticks and renews. After this time, a holder that has not is left out. */
-const RENEWAL_PATIENCE_MS = 600;
 const WHY = 'The lock is busy, and its holder waits for a lock that this call holds. Try again later.';
 
 type Member = { readonly key: string } & Pick<LockHolder, 'owner' | 'name' | 'label'>;
 
-/** A cycle of the last reading. Until it is reported, it has the time when it was first seen, and its holders' lease ends then. */
-type Suspect = { readonly seenAt: number; readonly leaseEnds: readonly number[] } | 'reported';
+/** A cycle of the last reading. Until it is reported, it has its holders' lease ends from when it was first seen. */
+type Suspect = { readonly leaseEnds: readonly number[] } | 'reported';
 
 /** Counted from the grant, so it moves only when the holder renews. */
 const leaseEndOf = ({ heldFor, expiresIn }: LockHolder): number => heldFor + expiresIn;
@@ -123,46 +121,33 @@ class DeadlockWatch {
     return reading;
   }
 
-  private judge(reading: Reading): void {
-    const earlier = this.suspects;
-    this.suspects = new Map();
-    for (const keys of cyclesIn(reading)) this.judgeCycle(keys, reading, earlier);
-  }
-
   /**
    * A reading is not the state of one moment, and an instance that has died is still shown as waiting. So every
    * instance in a cycle renews its holders, and the cycle counts once each has done so and still shows the same wait.
    */
-  private judgeCycle(keys: readonly string[], reading: Reading, earlier: ReadonlyMap<string, Suspect>): void {
-    const now = this.core.env.now();
-    const holders = keys.flatMap((key) => reading.get(key)!.map((holder) => ({ ...holder, key })));
-    const own = holders.map(({ key, fence }) => this.graph.heldAs(key, fence));
-    if (!own.some(Boolean)) return;
-    const id = JSON.stringify(holders.map(({ key, fence }) => [key, fence]));
-    const suspect = earlier.get(id) ?? { seenAt: now, leaseEnds: holders.map(leaseEndOf) };
-    this.suspects.set(id, suspect);
-    if (suspect === 'reported') return;
-    for (const held of own) held?.renew();
+  private judge(reading: Reading): void {
+    const earlier = this.suspects;
+    this.suspects = new Map();
+    for (const keys of cyclesIn(reading)) {
+      const holders = keys.flatMap((key) => reading.get(key)!.map((holder) => ({ ...holder, key })));
+      const own = holders.map(({ key, fence }) => this.graph.heldAs(key, fence));
+      if (!own.some(Boolean)) continue;
+      const id = JSON.stringify(holders.map(({ key, fence }) => [key, fence]));
+      const suspect = earlier.get(id) ?? { leaseEnds: holders.map(leaseEndOf) };
+      this.suspects.set(id, suspect);
+      if (suspect === 'reported') continue;
+      for (const held of own) held?.renew();
+      if (!holders.every((holder, at) => leaseEndOf(holder) > suspect.leaseEnds[at] + RENEWED_BY_MS)) continue;
 
-    const unproven = holders.filter((holder, at) => leaseEndOf(holder) <= suspect.leaseEnds[at] + RENEWED_BY_MS);
-    if (unproven.length > 0) {
-      if (now - suspect.seenAt < RENEWAL_PATIENCE_MS) return;
-      // A holder may have died, or may have a token's key, whose expiry a renewal need not move. The other holders can
-      // form a smaller cycle without it, which is then a suspect of its own.
-      const unprovenKeys = new Set(unproven.map(({ key }) => key));
-      const otherKeys = keys.filter((key) => !unprovenKeys.has(key));
-      for (const smaller of cyclesIn(reading, otherKeys)) this.judgeCycle(smaller, reading, earlier);
-      return;
+      // All instances agree on the newest holder, which has the least to lose. Its instance alone acts.
+      const newest = holders.reduce((best, { fence }, at) => (fence > holders[best].fence ? at : best), 0);
+      const wait = this.waitOnCycle(own[newest], new Set(keys));
+      if (!wait) continue;
+      // If the same call chain has another wait in the cycle, the next readings find the cycle anew.
+      if (this.onDeadlock === 'fail') this.suspects.delete(id);
+      else this.suspects.set(id, 'reported');
+      this.report(keys, holders, wait);
     }
-
-    // All instances agree on the newest holder, which has the least to lose. Its instance alone acts.
-    const newest = holders.reduce((best, { fence }, at) => (fence > holders[best].fence ? at : best), 0);
-    const wait = this.waitOnCycle(own[newest], new Set(keys));
-    if (!wait) return;
-    // If the same call chain has another wait in the cycle, the next readings find the cycle anew.
-    if (this.onDeadlock === 'fail') this.suspects.delete(id);
-    else this.suspects.set(id, 'reported');
-    this.report(keys, holders, wait);
   }
 
   private waitOnCycle(held: HeldKey | undefined, keys: ReadonlySet<string>): Wait | undefined {
