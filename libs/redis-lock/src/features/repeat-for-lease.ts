@@ -3,7 +3,7 @@ import type { Release, Reply } from '../store/protocol.js';
 import { retry } from '../time/retry.js';
 
 /**
- * Sends a command that does part of a release's job early. Like a release, it is repeated until the store answers, for one
+ * Sends a command that does part of a release's job early. It is repeated until the store answers, for one
  * lease at most, and keeps no process alive. Returns the last answer.
  */
 export function repeatForLease({ env }: Core, held: HeldKey, send: (reply: Reply<Release>) => void): Promise<Release> {

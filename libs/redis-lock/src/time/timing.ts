@@ -28,8 +28,8 @@ export const RELEASE_PATIENCE_MS = 750;
 export const DETACH_PATIENCE_MS = 2000;
 
 /**
- * A release that fails is sent again for its lease, and at least for this long. A place in a queue can outlast a short
- * lease, and would hold up the waiters behind it when its turn comes.
+ * A release that fails is sent again for this long or for one lease, whichever is longer. A place in a queue can outlast
+ * a short lease, and would hold up the waiters behind it when its turn comes.
  */
 export const RELEASE_RETRY_MS = 10_000;
 

@@ -77,7 +77,7 @@ function endLoan(core: Core, heldKeys: readonly HeldKey[], hasSucceeded: boolean
 /**
  * The release usually spends the token. But a nested call that nobody awaits can keep a key long after `withToken` has
  * resolved. If the lease ran out meanwhile, the loan would lapse, and the token would work a second time. So the token is
- * then spent at once. Like a release, that is awaited for a moment, and repeated for one lease at most.
+ * then spent at once. That is awaited for as long as a release is, and repeated for one lease at most.
  */
 function spendNow(core: Core, keys: readonly HeldKey[]): Promise<void> {
   const spending = keys.map((held) =>

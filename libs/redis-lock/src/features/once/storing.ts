@@ -82,7 +82,7 @@ async function store(core: Core, held: HeldKey, payload: ResultPayload): Promise
   return answered.signal.aborted ? written : { tag: 'unconfirmed', failure };
 }
 
-/** Stores the result without a release. Like a release, it is repeated for one lease at most. */
+/** Stores the result without a release. It is repeated for one lease at most. */
 async function write(core: Core, held: HeldKey, payload: ResultPayload): Promise<ReleaseOutcome> {
   let mayBeRepeat = false;
   const answer = await repeatForLease(core, held, (reply) =>
