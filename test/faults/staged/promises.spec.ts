@@ -5,7 +5,7 @@ import { messagesOn } from '../../library/messages.js';
 import { collect } from '../../library/probes.js';
 import { borrow } from '../../support/tokens.js';
 import { rejection } from '../../support/waiting.js';
-import { advance, ending, FAILS, follow, forEver, nothing, now, pause, start } from './stage.js';
+import { advance, ending, FAILS, follow, type Followed, forEver, nothing, now, pause, start } from './stage.js';
 
 const fail = () => Promise.reject(new Error('rolled back'));
 
@@ -44,6 +44,21 @@ describe.each([{ mode: 'shared' }, { permits: 2 }] as const)('two fair calls of 
 });
 
 describe('a scope', () => {
+  it('that has ended lets a call take a free permit, although the call ahead of it still waits for its turn', async () => {
+    const { locks } = start();
+    const take = (work: number, wait: number) => locks.withLock('k', () => pause(work), { permits: 2, wait });
+    let behind: Followed = {};
+    void locks.holdLocks(() => {
+      void locks.holdLocks(() => Promise.all([take(3000, 0), take(0, 9000)]));
+      void locks.holdLocks(() => {
+        behind = follow(take(0, 9000));
+        return pause(9000);
+      });
+    });
+    await advance(100);
+    expect(behind).toEqual({ at: 0, value: undefined });
+  });
+
   it('keeps the key of an inner scope that has failed, until its own end', async () => {
     const [{ locks }, other] = [start(), start()];
     void locks.holdLocks(async () => {

@@ -4,7 +4,7 @@ import { LockLostError } from '../../errors.js';
 import { channels, type LockKeptEvent } from '../../events.js';
 import { shownKey } from '../../keys/key-spaces.js';
 import { lazyResultError } from '../../lazy-results.js';
-import { ScopeStep, shareWaitingCalls } from './scope-step.js';
+import { endPausesIn, ScopeStep, shareWaitingCalls } from './scope-step.js';
 
 /** Runs `fn` in a scope. */
 export async function holdLocks(core: Core, fn: () => unknown): Promise<unknown> {
@@ -23,13 +23,18 @@ export async function holdLocks(core: Core, fn: () => unknown): Promise<unknown>
     const lazy = lazyResultError(result, undefined);
     if (lazy) throw core.log.report(lazy);
   } catch (error) {
-    await scope.end(false);
+    await end(scope, false);
     throw error;
   }
   const outerLoss = findLoss(outerScopes);
-  const loss = (await scope.end(!outerLoss)) ?? outerLoss;
+  const loss = (await end(scope, !outerLoss)) ?? outerLoss;
   if (loss) throw new LockLostError(loss.key, loss.reason, result);
   return result;
+}
+
+function end(scope: Scope, hasSucceeded: boolean): Promise<LockLostError | undefined> {
+  endPausesIn(scope);
+  return scope.end(hasSucceeded);
 }
 
 /** Makes a call obey the scopes that it is in: it does not start once they have lost a key, and they keep its keys. */

@@ -14,6 +14,14 @@ import { LONGEST_TIMER_MS } from '../../time/timing.js';
 /** For each key, the calls inside a scope that wait for it, in their order of arrival. Nested scopes share one map. */
 const waitingCalls = processWide('waiting-calls', () => new WeakMap<Scope, Map<string, Set<ScopeStep>>>());
 
+/** The pauses of the calls that wait behind another call, by the outermost scope that the two are in. */
+const pausesIn = processWide('pauses-in-scopes', () => new WeakMap<Scope, Set<AbortController>>());
+
+/** Once `scope` has ended, its calls no longer get each other's keys, so those that wait behind another queue for themselves. */
+export function endPausesIn(scope: Scope): void {
+  for (const following of pausesIn.get(scope) ?? []) following.abort();
+}
+
 /** `outer` is the scope that `scope` is nested in. */
 export function shareWaitingCalls(scope: Scope, outer: Scope): void {
   waitingCalls.set(scope, waitingIn(outer));
@@ -53,16 +61,12 @@ export class ScopeStep implements Step {
 
   beforeWait(call: WaitingCall): EarlyVerdict | Promise<EarlyVerdict> {
     const { keys, settings } = this.request;
-    const ahead = settings.limit > 1 ? this.callAhead() : undefined;
+    const outermost = this.scopes.findLast(({ isOpen }) => isOpen);
+    const ahead = outermost && settings.limit > 1 ? this.callAhead(outermost) : undefined;
     this.call = call;
     const waiting = waitingIn(this.scopes[0]);
     for (const key of keys) waiting.set(key, (waiting.get(key) ?? new Set<ScopeStep>()).add(this));
-    if (!ahead) return PROCEED;
-
-    // The scope needs one permit of a key, and not one for each call, so only the first call takes a place in the queue.
-    ahead.followers.push((this.following = new AbortController()));
-    // If the timer runs out before the call's wait does, the call simply queues for itself.
-    return pause(this.core.env, Math.min(settings.wait, LONGEST_TIMER_MS), this.following.signal).then(() => PROCEED);
+    return outermost && ahead ? this.waitBehind(ahead, outermost) : PROCEED;
   }
 
   afterWait(): void {
@@ -75,12 +79,24 @@ export class ScopeStep implements Step {
     for (const follower of this.followers.splice(0)) follower.abort();
   }
 
+  /** The scope needs one permit of a key, and not one for each call, so only the first call takes a place in the queue. */
+  private async waitBehind(ahead: ScopeStep, scope: Scope): Promise<typeof PROCEED> {
+    const following = (this.following = new AbortController());
+    const pauses = pausesIn.get(scope) ?? new Set<AbortController>();
+    pausesIn.set(scope, pauses.add(following));
+    ahead.followers.push(following);
+    // If the timer runs out before the call's wait does, the call simply queues for itself.
+    await pause(this.core.env, Math.min(this.request.settings.wait, LONGEST_TIMER_MS), following.signal);
+    pauses.delete(following);
+    return PROCEED;
+  }
+
   /**
    * Returns an earlier call of the scope that this one can safely wait behind. That call wants a single key, which this
    * call wants too and its chain does not hold, so the two cannot deadlock.
    */
-  private callAhead(): ScopeStep | undefined {
-    const [outermost, chain] = [this.scopes.at(-1)!, this.core.chain()];
+  private callAhead(outermost: Scope): ScopeStep | undefined {
+    const chain = this.core.chain();
     for (const key of this.request.keys) {
       const [first] = waitingIn(outermost).get(key) ?? [];
       if (!first?.scopes.includes(outermost)) continue;
