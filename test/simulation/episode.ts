@@ -150,6 +150,7 @@ export class Episode {
       await this.finishTick();
       world.tell((rule) => rule.stepped?.());
       if (world.probed) await this.finishTick();
+      world.probedInStep.clear();
     }
   }
 

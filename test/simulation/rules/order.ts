@@ -104,8 +104,10 @@ export function order(world: World): Rule {
       if (backers.length === 0 || world.hasFirstRelease) return;
       const [key] = call.keys;
       checkTurn(call);
+      // An older permit of the same process can have a fence that is close too. The call's own grant has the closest.
+      const grant = backers.reduce((best, each) => (each.fence > best.fence ? each : best));
       for (const waiter of world.waitersOn(key)) {
-        const why = whyFirst(waiter, call, backers[0].since);
+        const why = whyFirst(waiter, call, grant.since);
         if (why && !overtaken.has(waiter)) overtaken.set(waiter, { by: call, why });
       }
       const writer = world.server

@@ -1,6 +1,7 @@
 import { marker } from '../markers.js';
 import type { Call, Hold } from '../workload/call.js';
 import type { LockLostError } from '../../../libs/redis-lock/src/index.js';
+import type { SimulatedProcess } from '../world/process.js';
 import type { World } from '../world/world.js';
 import { holdersOf, isOld, isOverfull, isVoid, ms, type Rule } from './rule.js';
 
@@ -81,11 +82,9 @@ export function causes(world: World): Rule {
     const process = world.running!;
     // Jobs, rates and partitions have keys and rules of their own.
     if (!world.plan.keys.includes(key)) return;
-    if (
-      process.plan.release ||
-      world.calls.some((call) => call.lock && call.process === process && call.keys.includes(key))
-    )
-      return;
+    const hasStarted = (sender: SimulatedProcess): boolean =>
+      world.calls.some((call) => call.lock && call.process === sender && call.keys.includes(key));
+    if (process.plan.release || [process, ...world.probedInStep].some(hasStarted)) return;
     world.violation('causes', `${process.name} reports the loss of ${key}, under which no method has started.`);
   });
 

@@ -43,6 +43,8 @@ export class World {
   running: SimulatedProcess | undefined;
   /** Whether a rule has run a process's code since the last tick ended. */
   probed = false;
+  /** The processes whose code a rule has run in this step. Their promise callbacks run later, under another `running`. */
+  readonly probedInStep = new Set<SimulatedProcess>();
   /** The first, which ends the episode. */
   found: Violation | undefined;
   /** The tasks that have not ended, each with its process once it has begun. */
@@ -154,6 +156,7 @@ export class World {
     const { running } = this;
     this.running = process;
     this.probed = true;
+    this.probedInStep.add(process);
     try {
       return code();
     } finally {
