@@ -69,7 +69,14 @@ export function progress(world: World): Rule {
   const states = new Map(
     world.plan.keys.map((key) => [
       key,
-      { wasFull: false, roomSince: 0, expiredAt: -Infinity, deadAt: -Infinity, lateSignAt: -Infinity },
+      {
+        wasFull: false,
+        roomSince: 0,
+        expiredAt: -Infinity,
+        deadAt: -Infinity,
+        lastSignAt: -Infinity,
+        dead: new Set<Entry['process']>(),
+      },
     ]),
   );
 
@@ -94,12 +101,16 @@ export function progress(world: World): Rule {
     state.wasFull = isFull;
 
     const stored = world.store.stored(key);
-    for (const entry of [...stored.waiters, ...stored.holders.filter((holder) => !holders.includes(holder))]) {
-      if (!isDead(entry)) continue;
-      state.deadAt = now;
-      // The store cannot tell a dead process's request that arrives late from a sign of life.
-      state.lateSignAt = Math.max(state.lateSignAt, world.store.lateSignOf(entry.process, key));
-    }
+    const admitted = stored.holders.filter((holder) => !holders.includes(holder));
+    const dead = [...admitted, ...stored.waiters].filter(isDead);
+    if (dead.length > 0) state.deadAt = now;
+    // The store cannot tell a dead process's request that arrives late from a sign of life.
+    for (const { process } of dead) state.lastSignAt = Math.max(state.lastSignAt, world.store.lateSignOf(process, key));
+    // A process that has died only now, ahead of every live waiter, has been sending requests until now.
+    const firstAlive = stored.waiters.findIndex((waiter) => waiter.expiry > now && !isDead(waiter));
+    const ahead: Entry[] = [...admitted, ...stored.waiters.slice(0, Math.max(0, firstAlive))];
+    if (dead.some((entry) => !state.dead.has(entry.process) && ahead.includes(entry))) state.lastSignAt = now;
+    state.dead = new Set(dead.map(({ process }) => process));
     if (stored.holders.some(({ expiry }) => expiry <= now)) state.expiredAt = now;
 
     for (const call of waiters) {
@@ -109,7 +120,7 @@ export function progress(world: World): Rule {
       const atOnce = world.plan.pubSub === 'works' ? 10 + 4 * world.moment : 250;
       const afterFault = world.store.forgotAt >= call.askedAt ? LOST_PLACE_MS : RECOVERY_MS;
       const allowed = state.deadAt >= from ? DEAD_WAITERS_MS : isSmooth ? atOnce : afterFault;
-      if (now - Math.max(from, state.lateSignAt) > allowed && !isOld(call)) {
+      if (now - Math.max(from, state.lastSignAt) > allowed && !isOld(call)) {
         world.violation('progress', `${key} has had room for ${ms(now - from)}, and ${call.name} still waits.`);
       }
     }
