@@ -49,6 +49,9 @@ export function schedules(world: World): Rule {
     const { window, lease } = other.job;
     if (other.madeAt > call.settledAt) return false;
     if (Math.abs(other.madeAt - call.madeAt) < window * 1.02 + world.moment) return true;
+    // A run that outlasts its app's `drainTimeout` leaves its lock to expire.
+    const wasCutOff = other.settledAt >= other.process.closingSince + world.plan.drainTimeout * 0.99 - 1;
+    if (other.hasRun && wasCutOff && other.settledAt + lease > call.madeAt) return true;
     if (!other.process.troubles.any(other.madeAt, call.settledAt)) return other.settledAt + world.moment > call.madeAt;
     // A late command leaves a record or a lock that looks newer than its call.
     const endedAt = other.process.isGone ? other.process.troubles.until : other.settledAt;
