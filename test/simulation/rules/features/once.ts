@@ -95,6 +95,19 @@ export function results(world: World): Rule {
       );
     });
 
+  /** The rules read Redis between scripts, so they miss a result that one batch of its process both stores and forgets. */
+  const mayHaveBeenStored = (run: Run): boolean =>
+    run.storedAt < Infinity ||
+    (run.hasReturned &&
+      !run.isDropped &&
+      forgettings.some(
+        ({ key, process, askedAt, endedAt }) =>
+          key === run.key &&
+          process === run.call.process &&
+          endedAt > run.call.endedAt &&
+          askedAt <= Math.max(...[run.call, ...run.scopes].map(({ settledAt }) => settledAt)),
+      ));
+
   function checkSharedError(call: Call, error: Error): void {
     const run = runs.find((each) => each.call.thrown === error && each.isAlike(call));
     if (!run || run.call.process !== call.process || run.call.settledAt < call.askedAt) {
@@ -114,9 +127,9 @@ export function results(world: World): Rule {
     const got = `${call.name} has got the result of ${run.call.name}`;
     if (run.call.process.plan.release !== process.plan.release) world.reach(ACROSS_RELEASES);
     if (run.mayReach(call)) return world.reach(COPY_IN_SCOPE);
-    if (run.storedAt === Infinity) violation(`${got}, which is not stored.`);
+    if (!mayHaveBeenStored(run)) violation(`${got}, which is not stored.`);
     if (wasForgotten(run, askedAt) && !isOld(call)) violation(`${got}, which was forgotten before it came.`);
-    if (run.storedUntil + world.moment < askedAt && !process.troubles.any(run.storedUntil))
+    if (run.storedAt < Infinity && run.storedUntil + world.moment < askedAt && !process.troubles.any(run.storedUntil))
       violation(`${got}, which had expired.`);
   }
 
@@ -203,7 +216,7 @@ export function results(world: World): Rule {
       if (call.outcome === 'copied') return true;
       if (call.outcome === 'mismatch') {
         return runs.some(
-          (run) => run.key === call.keys[0] && !run.isAlike(call) && (run.storedAt < Infinity || run.mayReach(call)),
+          (run) => run.key === call.keys[0] && !run.isAlike(call) && (mayHaveBeenStored(run) || run.mayReach(call)),
         );
       }
       // It is refused a key that its scope has for another purpose, or that it is not to re-enter.
