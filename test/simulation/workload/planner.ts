@@ -22,17 +22,21 @@ const KINDS: readonly Kind[] = [
   { permits: 4, weight: 3 },
 ];
 
+/** A waiter of format 1 asks again at least this often. */
+const FORMAT_1_POLL_MS = 600;
+
 /** Each episode draws a few kinds and leases and keeps to them, since most paths need callers that are alike. */
 export class Planner implements Setting {
   readonly keys: readonly string[];
   readonly kinds: Kind[];
   readonly leases: readonly number[];
   readonly quickShare: number;
+  readonly longestWork: number;
 
   constructor(
     readonly random: Random,
     readonly processes: readonly ProcessPlan[],
-    readonly longestWork: number,
+    readonly hasPubSub: boolean,
     /** The features that are on, each with the chance that a call uses it. */
     readonly rates: ReadonlyMap<Feature, number>,
   ) {
@@ -42,6 +46,7 @@ export class Planner implements Setting {
     if (this.kinds.some(({ weight }) => weight)) this.kinds.push({ permits: 4 }, { permits: 4, weight: 2 });
     this.leases = Array.from({ length: random.whole(1, 2) }, () => random.oneOf(LEASES));
     this.quickShare = random.oneOf([0.2, 0.6, 0.95]);
+    this.longestWork = hasPubSub ? 5000 : 300;
   }
 
   spotIn(process: number): Spot {
@@ -120,6 +125,8 @@ class ChainSpot implements Spot {
    */
   private mayWaitForEver({ keys, by, terms }: CallPlan): boolean {
     if (this.isInScope) return false;
+    // Without messages, two waiters of format 1 can each sleep through every short lease that the other's request grants them.
+    if (this.release === 1 && !this.setting.hasPubSub && terms.lease <= FORMAT_1_POLL_MS) return false;
     const reenters = this.depth === 1 && !(this.chain[0] as CallPlan).by && !by && terms.reentrant !== false;
     return keys.every((key) => this.outerKeys.every((outer) => key > outer || (key === outer && reenters)));
   }

@@ -43,7 +43,7 @@ export function randomPlan(random: Random): Plan {
   const rates = drawFeatures(random);
   const features = [...rates.keys()];
   // Waiters that poll make hundreds of steps a second, all alike.
-  const planner = new Planner(random, processes, pubSub === 'works' ? 5000 : 300, rates);
+  const planner = new Planner(random, processes, pubSub === 'works', rates);
 
   const times = [random.chance(0.15) ? 0 : WARM];
   for (let left = random.whole(1, 6); left > 0; left--) times.push(times.at(-1)! + random.span(1, 2000));
