@@ -32,7 +32,9 @@ export function fences(world: World): Rule {
     if (call.limit !== 1 || call.isFromToken) return;
 
     const backer = backersOf(world, hold).at(0);
-    if (isVoid(world, hold) && backer?.fence !== fence) return;
+    // A handle's other fences are read from the store, which after a loss may have another call of the process there.
+    const isReadFromStore = call.fenceOf !== undefined && key !== call.keys[0];
+    if (isVoid(world, hold) && (isReadFromStore || backer?.fence !== fence)) return;
     if (fence <= setBackFrom) return violation('is not above those from before the clock was set back');
     const before = highest.get(key);
     if (before && fence <= before.fence && !mayFallBelow(before))
