@@ -59,6 +59,20 @@ describe('a scope', () => {
     expect(behind).toEqual({ at: 0, value: undefined });
   });
 
+  it('that outlives its outer scope keeps one place in the queue for its calls, until it ends too', async () => {
+    const [{ locks }, other] = [start(), start()];
+    await other.locks.acquire('k');
+    const take = () => follow(locks.withLock('k', nothing, { permits: 2, fair: true, wait: 9000 }));
+    void locks.holdLocks(() => {
+      void locks.holdLocks(() => (take(), take(), take(), pause(200)));
+      return pause(50);
+    });
+    await advance(100);
+    expect((await other.locks.inspect('k'))!.waiting).toBe(1);
+    await advance(200);
+    expect((await other.locks.inspect('k'))!.waiting).toBe(3);
+  });
+
   it('keeps the key of an inner scope that has failed, until its own end', async () => {
     const [{ locks }, other] = [start(), start()];
     void locks.holdLocks(async () => {

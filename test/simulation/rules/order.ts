@@ -104,7 +104,7 @@ export function order(world: World): Rule {
       if (backers.length === 0 || world.hasFirstRelease) return;
       const [key] = call.keys;
       checkTurn(call);
-      // An older permit of the same process can have a fence that is close too. The call's own grant has the closest.
+      // An older permit of the same process can also match. The call's own grant has the highest fence.
       const grant = backers.reduce((best, each) => (each.fence > best.fence ? each : best));
       for (const waiter of world.waitersOn(key)) {
         const why = whyFirst(waiter, call, grant.since);

@@ -125,7 +125,8 @@ class ChainSpot implements Spot {
    */
   private mayWaitForEver({ keys, by, terms }: CallPlan): boolean {
     if (this.isInScope) return false;
-    // Without messages, two waiters of format 1 can each sleep through every short lease that the other's request grants them.
+    // Without pub/sub, a waiter of format 1 learns of its grant only when it polls. A short lease can end first, so two such
+    // waiters can pass the key back and forth for ever.
     if (this.release === 1 && !this.setting.hasPubSub && terms.lease <= FORMAT_1_POLL_MS) return false;
     const reenters = this.depth === 1 && !(this.chain[0] as CallPlan).by && !by && terms.reentrant !== false;
     return keys.every((key) => this.outerKeys.every((outer) => key > outer || (key === outer && reenters)));

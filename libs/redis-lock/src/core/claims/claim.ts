@@ -268,7 +268,7 @@ function continueRelease(claim: Claim, state: Releasing, now: number): void {
   }
   const { host, request } = claim;
   const { plan, beganAt } = state;
-  // A hopeless release can stop: by then a holder has expired, and a place that is still queued is released when its turn comes.
+  // By `giveUpAt` a holder has expired, and a place that is still queued is released when its turn comes. So the release can stop.
   const giveUpAt = beganAt + Math.max(request.terms.lease, RELEASE_RETRY_MS);
   if (now >= giveUpAt) return finish(claim, state);
   if (now >= beganAt + plan.patience) stopWaitingForRelease(claim, plan);

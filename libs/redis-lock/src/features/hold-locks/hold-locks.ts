@@ -33,8 +33,10 @@ export async function holdLocks(core: Core, fn: () => unknown): Promise<unknown>
 }
 
 function end(scope: Scope, hasSucceeded: boolean): Promise<LockLostError | undefined> {
+  // The scope counts as ended at once. Its promise only waits for the releases.
+  const ended = scope.end(hasSucceeded);
   endPausesIn(scope);
-  return scope.end(hasSucceeded);
+  return ended;
 }
 
 /** Makes a call obey the scopes that it is in: it does not start once they have lost a key, and they keep its keys. */

@@ -14,12 +14,20 @@ import { LONGEST_TIMER_MS } from '../../time/timing.js';
 /** For each key, the calls inside a scope that wait for it, in their order of arrival. Nested scopes share one map. */
 const waitingCalls = processWide('waiting-calls', () => new WeakMap<Scope, Map<string, Set<ScopeStep>>>());
 
-/** The pauses of the calls that wait behind another call, by the outermost scope that the two are in. */
-const pausesIn = processWide('pauses-in-scopes', () => new WeakMap<Scope, Set<AbortController>>());
+/** A call's wait behind another call. It is of use for as long as one of the scopes around both is open. */
+interface Pause {
+  readonly sharedScopes: readonly Scope[];
+  readonly following: AbortController;
+}
 
-/** Once `scope` has ended, its calls no longer get each other's keys, so those that wait behind another queue for themselves. */
+/** Each pause is listed under all its shared scopes. */
+const pausesIn = processWide('pauses-in-scopes', () => new WeakMap<Scope, Set<Pause>>());
+
+/** `scope` has ended. A call that now shares no open scope with the call ahead cannot get its key, and queues for itself. */
 export function endPausesIn(scope: Scope): void {
-  for (const following of pausesIn.get(scope) ?? []) following.abort();
+  for (const { sharedScopes, following } of pausesIn.get(scope) ?? []) {
+    if (!sharedScopes.some(({ isOpen }) => isOpen)) following.abort();
+  }
 }
 
 /** `outer` is the scope that `scope` is nested in. */
@@ -66,7 +74,7 @@ export class ScopeStep implements Step {
     this.call = call;
     const waiting = waitingIn(this.scopes[0]);
     for (const key of keys) waiting.set(key, (waiting.get(key) ?? new Set<ScopeStep>()).add(this));
-    return outermost && ahead ? this.waitBehind(ahead, outermost) : PROCEED;
+    return ahead ? this.waitBehind(ahead) : PROCEED;
   }
 
   afterWait(): void {
@@ -80,14 +88,16 @@ export class ScopeStep implements Step {
   }
 
   /** The scope needs one permit of a key, and not one for each call, so only the first call takes a place in the queue. */
-  private async waitBehind(ahead: ScopeStep, scope: Scope): Promise<typeof PROCEED> {
+  private async waitBehind(ahead: ScopeStep): Promise<typeof PROCEED> {
     const following = (this.following = new AbortController());
-    const pauses = pausesIn.get(scope) ?? new Set<AbortController>();
-    pausesIn.set(scope, pauses.add(following));
+    const scopesAhead = new Set(ahead.scopes);
+    const sharedScopes = this.scopes.filter((scope) => scopesAhead.has(scope));
+    const own: Pause = { sharedScopes, following };
+    for (const scope of sharedScopes) pausesIn.set(scope, (pausesIn.get(scope) ?? new Set<Pause>()).add(own));
     ahead.followers.push(following);
     // If the timer runs out before the call's wait does, the call simply queues for itself.
     await pause(this.core.env, Math.min(this.request.settings.wait, LONGEST_TIMER_MS), following.signal);
-    pauses.delete(following);
+    for (const scope of sharedScopes) pausesIn.get(scope)!.delete(own);
     return PROCEED;
   }
 
