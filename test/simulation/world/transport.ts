@@ -28,6 +28,8 @@ export class Connection {
   /** Requests that were on their way may still arrive. */
   broken = false;
   silentTicks = 0;
+  /** The process's `awake` when the last reply arrived. */
+  answeredAt = -Infinity;
   /** The last packet, if more may join it. */
   packet: Packet | undefined;
 
@@ -41,6 +43,7 @@ export class Connection {
 
   answer(replies: unknown[]): void {
     this.silentTicks = 0;
+    this.answeredAt = this.process.awake;
     for (const reply of replies) {
       const command = this.unanswered.shift()!;
       if (reply instanceof Error) command.failed(reply);

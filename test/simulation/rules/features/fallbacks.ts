@@ -43,7 +43,9 @@ class Reach {
       if (ticked - this.owed.get(unanswered[0])! >= SHORTEST_SILENCE_MS) this.outageAt = now;
     }
     const isCutOff = Math.max(transport.unreachableUntil, server.pausedUntil) > now && !this.process.isFrozen;
-    this.cutOffSince = isCutOff ? Math.min(this.cutOffSince, awake) : Infinity;
+    // A reply that was under way can arrive between two faults, or while Redis is paused. The silence then begins anew.
+    const answeredAt = Math.max(...transport.connections.map((connection) => connection.answeredAt));
+    this.cutOffSince = isCutOff ? Math.max(answeredAt, Math.min(this.cutOffSince, awake)) : Infinity;
   }
 }
 
