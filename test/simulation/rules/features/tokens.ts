@@ -50,8 +50,11 @@ export function tokens(world: World): Rule {
   const states = new Map<Token, TokenState>();
   const violation = (text: string): void => world.violation('tokens', text);
   const isPromised = ({ from }: Token): boolean => world.store.voidedAt(from.keys[0]) < from.askedAt - from.lease;
-  const holderOf = ({ from: { holds } }: Token): Holder | undefined =>
-    holdersOf(world, holds[0].key).find(({ fence, process }) => fence === holds[0].fence && !process);
+  /** Two permits can have the same fence, so the token's secret must match too. */
+  const holderOf = ({ text, from: { holds } }: Token): Holder | undefined =>
+    holdersOf(world, holds[0].key).find(
+      ({ fence, process, secret }) => fence === holds[0].fence && !process && secret === text.split('.').at(-2),
+    );
 
   function checkRefusal({ token, step, askedAt }: Use, state: TokenState): void {
     const isAlone = state.enders === (typeof step === 'number' ? 0 : 1);
