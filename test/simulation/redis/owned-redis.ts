@@ -117,6 +117,13 @@ export class OwnedRedis {
     return (this.command('keys', pattern) as string[]).toSorted();
   }
 
+  /** Deletes the keys that have expired, as SCAN does with those that it meets. Redis would do so at a time of its own choosing. */
+  purgeExpired(): void {
+    let cursor = '0';
+    do [cursor] = this.command('scan', cursor, 'count', '1000') as string[];
+    while (cursor !== '0');
+  }
+
   /** How many writes it has made. */
   writes(): number {
     return Number(/rdb_changes_since_last_save:(\d+)/.exec(this.command('info', 'persistence') as string)![1]);

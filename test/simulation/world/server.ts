@@ -129,6 +129,9 @@ export class Server implements StoreView {
   }
 
   setClockBack(ms: number): void {
+    // An expired key that Redis has yet to delete would come back, and a seed would no longer repeat its history.
+    this.redis.setTime(this.world.now);
+    this.redis.purgeExpired();
     this.redis.epoch -= ms;
     this.caughtUpAt = Math.max(this.caughtUpAt, this.world.now) + ms;
     // The same text now stands for later times.
@@ -255,7 +258,7 @@ export class Server implements StoreView {
     });
   }
 
-  /** A process stops releasing after a lease of outage. Its place in a queue can last longer, and a stray can let that in. */
+  /** A process stops releasing in an outage that is long enough. Its place in a queue can last longer, and a stray can let that in. */
   private markAbandoned(before: StoredLock, { holders }: StoredLock): void {
     const { now } = this.world;
     for (const holder of holders.filter(({ id }) => before.waiters.some((waiter) => waiter.id === id))) {
