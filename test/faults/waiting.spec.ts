@@ -142,7 +142,7 @@ describe('a release', () => {
     expect(String(await command(server, 'HVALS', name))).not.toContain(`H ${fence} `);
   });
 
-  it('that can never work stops when the lease would be over', async () => {
+  it('that can never work stops after 10 s, if its lease is shorter', async () => {
     const { server, one } = await twoApps();
     const holder = await hold(one, 'key', { lease: 900 });
     const scripts = async () => /cmdstat_evalsha:calls=(\d+)/.exec(await command(server, 'INFO', 'commandstats'))![1];
@@ -150,7 +150,7 @@ describe('a release', () => {
     await command(server, 'EVAL', "redis.call('DEL', KEYS[1]) redis.call('RPUSH', KEYS[1], 'x')", 1, name);
 
     await holder.release().catch(() => {});
-    await sleep(900);
+    await sleep(10_000);
     const before = await scripts();
     await sleep(1000);
     expect(await scripts()).toBe(before);
